@@ -11,7 +11,7 @@ import torch
 
 from recap_core.files import read_tensors
 from recap_core.generate import generate
-from recap_core.geometry import LATENT_CHANNELS, PATCH, Grid, pictures_in
+from recap_core.geometry import LATENT_CHANNELS, PATCH, Grid, frames_in
 from recap_core.journal import Journal
 from recap_core.mini import VAE, world
 from recap_core.mini.model import load_models, prompt_embeds
@@ -33,7 +33,7 @@ def timed(name: str, blocks: int) -> Iterator[None]:
 def miniature(models: Models, blocks: int, folder: Path) -> None:
     print(f"\n{blocks} blocks")
     embeds = [prompt_embeds("meadow", subject) for subject in world.SUBJECTS]
-    plain = Request((Prompt(embeds[1]),), pictures_in(3 * blocks), *MINI.size, backbone=MINI)
+    plain = Request((Prompt(embeds[1]),), frames_in(3 * blocks), *MINI.size, backbone=MINI)
     request = replace(plain, prompts=tuple(Prompt(embeds[n % 3], 6 * n, n > 0) for n in range(blocks // 2)))
     with timed("one prompt, no journal", blocks):
         generate(models, plain, folder / "plain.mp4", journal=False)

@@ -17,7 +17,7 @@ from statistics import fmean
 import torch
 
 from recap_core.dino import load_dino
-from recap_core.geometry import Grid, pictures_in
+from recap_core.geometry import Grid, frames_in
 from recap_core.memory import POLICIES, MemorySettings
 from recap_core.memory.policy import BASELINE
 from recap_core.mini.model import load_models
@@ -53,8 +53,8 @@ def cpu_seconds(runs: Mapping[str, Iterator[object]], warm: int, timed: int) -> 
 
 def threes(models: Models, request: Request) -> Iterator[object]:
     """The rollout at the small size, three latent frames to a step, with no decoding or scoring."""
-    request = replace(request, width=WIDTH, height=HEIGHT, pictures=pictures_in(3 * (WARM + TIMED + 1)))
-    scores = golden.draw("scores", request.frames, request.grid.rows, request.grid.cols)
+    request = replace(request, width=WIDTH, height=HEIGHT, pictures=frames_in(3 * (WARM + TIMED + 1)))
+    scores = golden.draw("scores", request.latent_frames, request.grid.rows, request.grid.cols)
     stride = 3 // request.backbone.block
     return islice(rollout(models, replace(request, scores=scores)), stride - 1, None, stride)
 
@@ -76,7 +76,7 @@ def cost(args: argparse.Namespace) -> None:
 
 def scoring(args: argparse.Namespace) -> None:
     supplies = Supplies(lambda: Raft(load_raft(args.raft or fetch_raft())), load_dino, NoveltySettings())
-    pictures = list(islice(VideoReader(args.clip), pictures_in(9)))
+    pictures = list(islice(VideoReader(args.clip), frames_in(9)))
     runs = {rule: score_pictures(pictures, open_admission(rule, supplies)(0), golden.CPU) for rule in ADMISSIONS}
     for rule, seconds in cpu_seconds(runs, 1, 2).items():
         print(f"{rule:8} {seconds:6.3f} s a block at {pictures[0].shape[1]}x{pictures[0].shape[0]}")

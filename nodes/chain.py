@@ -15,11 +15,11 @@ from ..recap_core.chain.images import read_range
 from ..recap_core.chain.interpolate import FlowInterpolation
 from ..recap_core.errors import RecapError
 from ..recap_core.geometry import FPS
-from .flow import flow_inputs, open_flow
-from .helpers import load_helpers
-from .progress import Progress, check_cancelled
+from .host.flow import flow_inputs, open_flow
+from .host.helpers import load_helpers
+from .host.progress import Progress, check_cancelled
+from .host.videos import TempVideos, read_video
 from .sockets import CATEGORY
-from .videos import TempVideos, read_video
 
 MAX_FRAME = 10**7
 PREVIEW_INTERVAL = 0.5  # seconds

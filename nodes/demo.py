@@ -7,7 +7,7 @@ from ..recap_core.files import read_tensors
 from ..recap_core.mini import VAE
 from ..recap_core.mini.story import Story
 from ..recap_core.mini.world import SCENES
-from .host import host_conditioning
+from .host.conditioning import host_conditioning
 from .sockets import CATEGORY
 
 

@@ -14,13 +14,13 @@ from ..recap_core.evaluate.measure import SWITCHED_OFF, Instruments, check_size,
 from ..recap_core.evaluate.plots import sheet
 from ..recap_core.evaluate.table import figure_table
 from ..recap_core.trace import Trace
-from .checks import verdict
-from .dino import dino_sources, open_dino
-from .flow import flow_inputs, open_flow
-from .helpers import Helpers, load_helpers
-from .progress import Progress
+from .host.checks import verdict
+from .host.dino import dino_sources, open_dino
+from .host.flow import flow_inputs, open_flow
+from .host.helpers import Helpers, load_helpers
+from .host.progress import Progress
+from .host.videos import read_video
 from .sockets import CATEGORY, TraceSocket
-from .videos import read_video
 
 WORKING_BYTES = 2**30
 

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..recap_core.devices import pick_dtype
 from ..recap_core.errors import RecapError
+from ..recap_core.files.names import PARTIAL, free_names
 from ..recap_core.geometry import MAX_SECONDS, MAX_SIDE
 from ..recap_core.helios.generate import generate, working_bytes
 from ..recap_core.helios.model import INDEX, REPO, Helios, read_index
@@ -23,20 +24,19 @@ from ..recap_core.helios.request import (
     WIDTH,
     HeliosRequest,
     check_sides,
-    pictures_for,
+    frames_for,
 )
 from ..recap_core.helios.rollout import Chunk
 from ..recap_core.memory.policy import MAX_BANK_FRAMES, MAX_STRENGTH, MIN_STRENGTH, MemorySettings
-from ..recap_core.names import PARTIAL, free_names
 from ..recap_core.novelty.scorer import FlowScorer, NoveltySettings
 from ..recap_core.request import MAX_SEED
-from .checks import verdict
-from .flow import flow_inputs, open_flow
-from .helpers import load_helpers
-from .host import host_prompts
-from .progress import Progress, tell
+from .host.checks import verdict
+from .host.conditioning import host_prompts
+from .host.flow import flow_inputs, open_flow
+from .host.helpers import load_helpers
+from .host.progress import Progress, tell
+from .host.videos import TempVideos
 from .sockets import CATEGORY, TraceSocket
-from .videos import TempVideos
 
 FOLDER = "diffusers"
 OFFLOAD = {"auto": None, "on": True, "off": False}
@@ -183,7 +183,7 @@ class HeliosSampler(io.ComfyNode):
             model.variant.with_settings(steps or None, guidance or None),
             _one_prompt(positive),
             None if negative is None else _one_prompt(negative),
-            pictures_for(seconds),
+            frames_for(seconds),
             width,
             height,
             seed,
@@ -196,7 +196,7 @@ class HeliosSampler(io.ComfyNode):
         progress = Progress(request.steps)
 
         def show(chunk: Chunk) -> None:
-            progress.show(chunk.pictures[-1].numpy())
+            progress.show(chunk.frames[-1].numpy())
 
         # In the output folder, because the host wipes its temp folder when it starts.
         (partial,) = free_names(Path(folder_paths.get_output_directory(), f"helios_seed{seed}"), PARTIAL)

@@ -17,7 +17,7 @@ from ..recap_core.model.checkpoint import read_checkpoint
 from ..recap_core.model.lora import Delta, read_lora
 from ..recap_core.model.scales import SCALE
 from ..recap_core.presets import BACKBONES
-from .settings import with_settings
+from .host.settings import with_settings
 from .sockets import CATEGORY
 
 BUILT_IN = {f"built-in: {b.name}": b.checkpoint for b in BACKBONES.values() if isinstance(b.checkpoint, Path)}

@@ -9,10 +9,10 @@ from ..recap_core.dino import DINO_REPO
 from ..recap_core.memory.policy import MAX_BANK_FRAMES, MAX_STRENGTH, MIN_STRENGTH
 from ..recap_core.novelty.admission import ADMISSIONS, Supplies, open_admission
 from ..recap_core.novelty.scorer import NoveltySettings
-from .dino import dino_sources, open_dino
-from .flow import flow_inputs, open_flow
-from .helpers import Helpers
-from .settings import settings_of, with_settings
+from .host.dino import dino_sources, open_dino
+from .host.flow import flow_inputs, open_flow
+from .host.helpers import Helpers
+from .host.settings import settings_of, with_settings
 from .sockets import CATEGORY
 
 

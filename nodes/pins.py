@@ -10,8 +10,8 @@ from ..recap_core.errors import RecapError
 from ..recap_core.pins import carry_bank, masked, pin_picture
 from ..recap_core.request import Pin, Request
 from ..recap_core.runs import Run, with_pins
-from .host import host_encoder
-from .progress import check_cancelled
+from .host.models import host_encoder
+from .host.progress import check_cancelled
 from .runs import RunSocket
 from .sockets import CATEGORY
 from .start import HostPictures

@@ -6,7 +6,7 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..recap_core.memory import POLICIES
-from .settings import settings_of, with_settings
+from .host.settings import settings_of, with_settings
 from .sockets import CATEGORY
 
 

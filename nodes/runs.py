@@ -13,12 +13,12 @@ from comfy_api.latest import io, ui
 from comfy_execution.utils import get_executing_context
 
 from ..recap_core.errors import RecapError
+from ..recap_core.files.names import RUN, free_names
 from ..recap_core.journal import Journal
-from ..recap_core.names import RUN, free_names
 from ..recap_core.runs import HEAD, Run
 from ..recap_core.timeline import parse_time
-from .checks import verdict
-from .progress import tell
+from .host.checks import verdict
+from .host.progress import tell
 from .sockets import CATEGORY
 from .start import Start, StartSocket
 

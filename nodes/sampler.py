@@ -8,22 +8,23 @@ from server import PromptServer
 
 from ..recap_core.errors import RecapError
 from ..recap_core.generate import generate
-from ..recap_core.geometry import FPS, MAX_SECONDS, MAX_SIDE, PATCH, Grid, pictures_for
+from ..recap_core.geometry import FPS, MAX_SECONDS, MAX_SIDE, PATCH, Grid, frames_for
 from ..recap_core.memory.policy import MAX_WINDOW
 from ..recap_core.notes import notes
 from ..recap_core.presets import BACKBONES, Backbone
 from ..recap_core.request import MAX_SEED, Tuning
 from ..recap_core.runs import Run
 from ..recap_core.vae.wan import to_vae_scale
-from .checks import verdict
-from .host import host_prompts, loaded
+from .host.checks import verdict
+from .host.conditioning import host_prompts
+from .host.models import loaded
+from .host.progress import Progress, check_cancelled
+from .host.settings import settings_of
+from .host.videos import TempVideos
 from .pins import Pins, PinsSocket, pinned
-from .progress import Progress, check_cancelled
 from .runs import RunSocket, journalled
-from .settings import settings_of
 from .sockets import CATEGORY, TraceSocket
 from .start import Start, StartSocket
-from .videos import TempVideos
 
 AUTO = "auto"
 _videos = TempVideos()
@@ -163,7 +164,7 @@ class AutoregressiveSampler(io.ComfyNode):
         request = (start or Start()).request(
             vae,
             host_prompts(positive),
-            pictures=pictures_for(seconds),
+            pictures=frames_for(seconds),
             width=width,
             height=height,
             seed=seed,
@@ -184,7 +185,7 @@ class AutoregressiveSampler(io.ComfyNode):
                 request,
                 path,
                 tuning=tuning,
-                on_block=lambda block: progress.reach(block.index + 1, block.last_picture),
+                on_block=lambda block: progress.reach(block.index + 1, block.last_frame),
                 on_stage=check_cancelled,
                 journal=journal,
             )

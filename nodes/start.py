@@ -16,10 +16,10 @@ from ..recap_core.latents import from_host_latent
 from ..recap_core.request import Prompt, Request
 from ..recap_core.runs import Run
 from ..recap_core.start import Pictures, start_from
-from .host import host_encoder
-from .progress import check_cancelled
+from .host.models import host_encoder
+from .host.progress import check_cancelled
+from .host.videos import read_video
 from .sockets import CATEGORY
-from .videos import read_video
 
 StartSocket = io.Custom("RECAP_START")
 

@@ -6,11 +6,11 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..recap_core.errors import RecapError
-from ..recap_core.seeds import parse_seeds
+from ..recap_core.job.seeds import parse_seeds
 from ..recap_core.timeline import encode_timeline, parse_time, parse_timeline, prompt_at
-from .checks import verdict
-from .host import host_conditioning, host_prompts
-from .progress import check_cancelled
+from .host.checks import verdict
+from .host.conditioning import host_conditioning, host_prompts
+from .host.progress import check_cancelled
 from .sockets import CATEGORY
 
 EXAMPLE = "A fox trots through a snowy forest.\n0:12 The fox stops and looks up.\n0:30 cut: The fox asleep in its den."

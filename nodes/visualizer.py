@@ -22,12 +22,12 @@ from ..recap_core.trace import Trace
 from ..recap_core.video.writer import VideoWriter
 from ..recap_core.visual.painter import BankPainter
 from ..recap_core.visual.report import check_length, write_report
-from .flow import open_flow
-from .helpers import load_helpers
+from .host.flow import open_flow
+from .host.helpers import load_helpers
+from .host.progress import Progress
+from .host.videos import TempVideos, read_video
 from .patches import NoveltyBank
-from .progress import Progress
 from .sockets import CATEGORY, TraceSocket
-from .videos import TempVideos, read_video
 
 BANK_INPUTS = ("bank_frames", "flow", "flow_iterations", "optical_flow", "entry_boost", "every_picture")
 RECENT_REPORTS = 8

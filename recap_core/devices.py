@@ -33,12 +33,12 @@ def pick_dtype(device: torch.device) -> torch.dtype:
     return torch.float16
 
 
-def host_memory() -> float:
+def total_ram() -> float:
     """The machine's RAM in bytes, or infinity where the system does not say."""
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
 
 
-def peak_host_memory() -> int | None:
+def peak_ram() -> int | None:
     """The most RAM that this process has held, in bytes, or None on Windows."""
     if sys.platform == "win32":
         return None
@@ -54,7 +54,7 @@ def free_memory(device: torch.device) -> float:
         return torch.cuda.mem_get_info(device)[0] + idle
     if device.type == "mps":
         return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
-    return host_memory()
+    return total_ram()
 
 
 def release_memory(device: torch.device) -> None:
@@ -70,7 +70,7 @@ def upload(tensor: Tensor, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
-def host_twin(tensor: Tensor) -> Tensor:
+def copy_to_ram(tensor: Tensor) -> Tensor:
     """A copy in host memory, where a device tensor can wait."""
     return transfer(tensor, torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=tensor.is_cuda))
 

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from .errors import RecapError
-from .fit import place
 from .geometry import LATENT_CHANNELS
 from .journal import Journal
 from .model.meter import REGIONS
 from .request import Models, Request, Tuning
-from .rollout import Block, StageHook, rollout
+from .rollout import rollout
+from .sampling.block import Block, StageHook
+from .sampling.fit import place
 from .trace import Trace, TraceRecorder
 
 
@@ -44,7 +45,7 @@ def generate(
         raise RecapError("Writing a video needs a VAE.")
     place(models, request, tuning or Tuning())  # before the latents take their room
     frames = request.backbone.block
-    latents = torch.empty(LATENT_CHANNELS, request.frames, *request.grid.latent_size)
+    latents = torch.empty(LATENT_CHANNELS, request.latent_frames, *request.grid.latent_size)
     bank = request.start_memory().bank
     recorder = TraceRecorder(frames, bank.capacity if bank else 0)
     attention = torch.full((request.blocks, len(REGIONS)), torch.nan)
@@ -61,18 +62,18 @@ def generate(
         if book:
             book.begin(models, request)
         for block in stack.enter_context(closing(rollout(models, request, tuning, on_stage))):
-            latents[:, block.first_frame : block.first_frame + frames] = block.latents
+            latents[:, block.first_latent_frame : block.first_latent_frame + frames] = block.latents
             if book:
                 book.add(block)
-            if writer and block.pictures is not None:
-                writer.write(block.pictures.numpy())
+            if writer and block.frames is not None:
+                writer.write(block.frames.numpy())
             if block.scores is not None and block.turnover is not None:
                 recorder.add(block.scores, block.turnover)
             if block.attention is not None:
                 attention[block.index] = block.attention
             if on_block:
                 on_block(block)
-    trace = recorder.trace() if bank else Trace.blank(frames, request.frames, request.grid)
+    trace = recorder.trace() if bank else Trace.blank(frames, request.latent_frames, request.grid)
     if request.pins:
         places = torch.cat([pin.patches for pin in request.pins]) % request.grid.tokens
         pinned = torch.stack([places // request.grid.cols, places % request.grid.cols], dim=1)

@@ -1,7 +1,7 @@
-"""How seconds, pictures, latent frames and patches relate in a Wan 2.1 model.
+"""How seconds, frames, latent frames and patches relate in a Wan model.
 
-A *picture* is one image of the video. A *frame* is a latent frame: frame 0 holds picture 0, and
-frame k holds pictures 4k-3 to 4k. A *patch* is the 16 x 16 pixels that one token stands for.
+A *frame* is one image of the video. Latent frame 0 holds frame 0, and latent frame k holds frames 4k-3 to 4k.
+A *patch* is the square of pixels that one token stands for.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from .errors import RecapError, check_range
 
 FPS = 16
-PICTURES_PER_FRAME = 4
+FRAMES_PER_LATENT = 4
 LATENT_CHANNELS = 16
 PATCH = 16
 MAX_SIDE = 4096
@@ -18,7 +18,7 @@ MAX_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Grid:
-    """The patches of one frame."""
+    """The patches of one latent frame."""
 
     rows: int
     cols: int
@@ -42,21 +42,21 @@ class Grid:
         return 2 * self.rows, 2 * self.cols
 
 
-def pictures_in(frames: int) -> int:
-    """How many pictures the first `frames` latent frames decode to."""
-    return max(0, PICTURES_PER_FRAME * frames - 3)
+def frames_in(latent_frames: int) -> int:
+    """How many frames the first `latent_frames` decode to."""
+    return max(0, FRAMES_PER_LATENT * latent_frames - 3)
 
 
-def frame_of(picture: int) -> int:
-    """The latent frame that holds a picture."""
-    return (picture + 3) // PICTURES_PER_FRAME
+def latent_frame_of(frame: int) -> int:
+    """The latent frame that holds a frame."""
+    return (frame + 3) // FRAMES_PER_LATENT
 
 
-def frames_for(pictures: int, block: int) -> int:
-    """The latent frames, in whole blocks, that it takes to make this many pictures."""
-    return (frame_of(pictures - 1) // block + 1) * block
+def latent_frames_for(frames: int, block: int) -> int:
+    """The latent frames, in whole blocks, that it takes to make this many frames."""
+    return (latent_frame_of(frames - 1) // block + 1) * block
 
 
-def pictures_for(seconds: float) -> int:
+def frames_for(seconds: float) -> int:
     check_range("The length in seconds", seconds, 1 / FPS, MAX_SECONDS)
     return round(seconds * FPS)

@@ -10,13 +10,13 @@ from einops import rearrange
 from torch import Tensor
 
 from .errors import RecapError
-from .fingerprint import Fingerprint
-from .geometry import PATCH, PICTURES_PER_FRAME, pictures_in
-from .names import PARTIAL, RUN, free_names
+from .files.names import PARTIAL, RUN, free_names
+from .geometry import FRAMES_PER_LATENT, PATCH, frames_in
+from .model.fingerprint import Fingerprint
 from .novelty.admission import rule_of
 from .request import Models, Request
-from .rollout import Block
 from .runs import Run, write_block
+from .sampling.block import Block
 
 log = logging.getLogger(__name__)
 
@@ -71,11 +71,11 @@ class Journal:
 
 def _admitted_tiles(block: Block) -> dict[int, Tensor]:
     """The pixels of the patches that the bank took, each from the last picture of its frame."""
-    if block.turnover is None or block.scores is None or block.pictures is None:
+    if block.turnover is None or block.scores is None or block.frames is None:
         return {}
     _, rows, cols = block.scores.shape
     patches = block.turnover.admitted
-    last = PICTURES_PER_FRAME * (patches // (rows * cols)) - pictures_in(block.first_frame)
-    tiles = rearrange(block.pictures, "n (r h) (c w) rgb -> n r c h w rgb", h=PATCH, w=PATCH)
+    last = FRAMES_PER_LATENT * (patches // (rows * cols)) - frames_in(block.first_latent_frame)
+    tiles = rearrange(block.frames, "n (r h) (c w) rgb -> n r c h w rgb", h=PATCH, w=PATCH)
     picked = tiles[last.clamp_max(len(tiles) - 1), patches // cols % rows, patches % cols]
     return dict(zip(patches.tolist(), picked, strict=True))

@@ -10,7 +10,7 @@ from PIL import Image, ImageChops, ImageOps
 from torch import Tensor
 
 from .errors import RecapError, check_range
-from .geometry import PATCH, pictures_in
+from .geometry import PATCH, frames_in
 from .request import Pin, Request
 from .runs import Run
 from .start import BACKDROP, encode, opaque
@@ -48,7 +48,7 @@ def pin_picture(
     if not chosen.any():
         raise RecapError("There is nothing to pin: the picture is transparent, or its mask is black or too small.")
     still = opaque(np.array(fitted))
-    latents = encode(encoder, repeat(still, pictures_in(block)), on_frame)
+    latents = encode(encoder, repeat(still, frames_in(block)), on_frame)
     tiles = torch.from_numpy(cut(still, request.grid))[chosen]
     return Pin(latents, (block - 1) * request.grid.tokens + chosen.flatten().nonzero()[:, 0], tiles, embeds)
 

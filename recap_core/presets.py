@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from . import mini
 from .hub import HubFile
 
 Positions = Literal["window", "absolute"]
@@ -77,7 +76,11 @@ ONE_STEP = replace(
     sigmas=(1.0,),
 )
 
-MINI = Backbone("mini", mini.CHECKPOINT, vae=mini.VAE, prompts=mini.PROMPTS, size=(128, 128), sink=1)
+MINI_FOLDER = Path(__file__).with_name("mini")
+MINI_CHECKPOINT, MINI_VAE, MINI_PROMPTS = (
+    MINI_FOLDER / f"mini-{part}.safetensors" for part in ("backbone", "vae", "prompts")
+)
+MINI = Backbone("mini", MINI_CHECKPOINT, vae=MINI_VAE, prompts=MINI_PROMPTS, size=(128, 128), sink=1)
 
 BACKBONES = {
     backbone.name: backbone

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from torch import Tensor
 
 from .errors import RecapError, check_range
-from .fingerprint import Fingerprint
-from .geometry import FPS, LATENT_CHANNELS, MAX_SECONDS, PATCH, Grid, frames_for, pictures_in
+from .geometry import FPS, LATENT_CHANNELS, MAX_SECONDS, PATCH, Grid, frames_in, latent_frames_for
 from .memory import POLICIES, Memory, MemorySettings
 from .memory.recap import RecapMemory
+from .model.fingerprint import Fingerprint
 from .model.forward import Transformer
 from .novelty.scorer import ScorerMaker
 from .presets import SELF_FORCING, Backbone
@@ -90,22 +90,24 @@ class Request:
         return Grid.of(self.width, self.height)
 
     @property
-    def frames(self) -> int:
-        return frames_for(self.pictures, self.backbone.block)
+    def latent_frames(self) -> int:
+        return latent_frames_for(self.pictures, self.backbone.block)
 
     @property
     def blocks(self) -> int:
-        return self.frames // self.backbone.block
+        return self.latent_frames // self.backbone.block
 
     @property
-    def given_frames(self) -> int:
+    def given_latent_frames(self) -> int:
         return 0 if self.given is None else self.given.shape[1]
 
     @property
     def seeds(self) -> dict[int, int]:
         """Each seed under the first frame that it makes, those of the run that is continued included."""
         earlier = self.past.seeds.items() if self.past else ()
-        return {frame: seed for frame, seed in earlier if frame < self.given_frames} | {self.given_frames: self.seed}
+        return {frame: seed for frame, seed in earlier if frame < self.given_latent_frames} | {
+            self.given_latent_frames: self.seed
+        }
 
     @property
     def prompts_by_block(self) -> dict[int, Prompt]:
@@ -114,7 +116,7 @@ class Request:
 
     def time_of(self, block: int) -> float:
         """The time in seconds of a block's first picture."""
-        return pictures_in(block * self.backbone.block) / FPS
+        return frames_in(block * self.backbone.block) / FPS
 
     def start_memory(self) -> Memory:
         if self.memory.policy not in POLICIES:
@@ -159,15 +161,15 @@ class Request:
         if given.shape[2:] != self.grid.latent_size:
             size = f"{8 * given.shape[3]}x{8 * given.shape[2]}"
             raise RecapError(f"The start latents are of a {size} video, not {self.width}x{self.height}.")
-        if self.given_frames % self.backbone.block:
+        if self.given_latent_frames % self.backbone.block:
             raise RecapError(
-                f"The start has {self.given_frames} latent frames, but {self.backbone.name} "
+                f"The start has {self.given_latent_frames} latent frames, but {self.backbone.name} "
                 f"takes whole blocks of {self.backbone.block}."
             )
-        if self.given_frames > self.frames:
+        if self.given_latent_frames > self.latent_frames:
             raise RecapError(
-                f"The start already has {self.given_frames} latent frames, and the length asked for is only "
-                f"{self.frames}. The length is the total, the start included."
+                f"The start already has {self.given_latent_frames} latent frames, and the length asked for is only "
+                f"{self.latent_frames}. The length is the total, the start included."
             )
         if not given.isfinite().all():
             raise RecapError("The start latents hold NaN or infinity.")
@@ -186,8 +188,8 @@ class Models:
 class Tuning:
     """Choices that change a run's time and memory. Only `compile` changes its rounding."""
 
-    cache_on_host: bool | None = None  # None: only if the run would not fit otherwise
-    decoder_on_host: bool | None = None
+    cache_in_ram: bool | None = None  # None: only if the run would not fit otherwise
+    decoder_in_ram: bool | None = None
     free_bytes: float | None = None  # device memory that the run may take; None: all that is free
     compile: bool = False
     measure_attention: bool = False  # in each block's last denoising pass

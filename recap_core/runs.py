@@ -14,9 +14,9 @@ from torch import Tensor
 from .devices import DTYPES
 from .errors import RecapError
 from .files import DAMAGE, check_tensor, read_stored, write_tensors
-from .fingerprint import Fingerprint
-from .geometry import FPS, LATENT_CHANNELS, PATCH, Grid, frame_of, frames_for, pictures_in
+from .geometry import FPS, LATENT_CHANNELS, PATCH, Grid, frames_in, latent_frame_of, latent_frames_for
 from .memory import MemorySettings
+from .model.fingerprint import Fingerprint
 from .model.text import fit_embeds
 from .presets import BACKBONES
 from .request import Past, Pin, Prompt, Request
@@ -55,7 +55,7 @@ class Run:
             request.pictures,
             tuple(request.prompts_by_block.values()),
             torch.empty(LATENT_CHANNELS, 0, *grid.latent_size) if given is None else given.float(),
-            scores[: request.given_frames] if bank else None,
+            scores[: request.given_latent_frames] if bank else None,
             request.pins,
         )
 
@@ -73,23 +73,23 @@ class Run:
         return Grid.of(*self.size)
 
     @property
-    def frames(self) -> int:
+    def latent_frames(self) -> int:
         return self.latents.shape[1]
 
     @property
     def seconds(self) -> float:
         """How much of the video is finished."""
-        return pictures_in(self.frames) / FPS
+        return frames_in(self.latent_frames) / FPS
 
     @property
     def settled_blocks(self) -> int:
         """The blocks that lack nothing. Given frames have no scores until the run has passed them."""
-        return (self.frames if self.scores is None else len(self.scores)) // self.block
+        return (self.latent_frames if self.scores is None else len(self.scores)) // self.block
 
     def until(self, seconds: float) -> "Run":
         """The run cut back to where a prompt for this time would take effect: a point to branch from."""
-        frames = -(-frame_of(round(seconds * FPS)) // self.block) * self.block
-        if not 0 < frames <= self.frames:
+        frames = -(-latent_frame_of(round(seconds * FPS)) // self.block) * self.block
+        if not 0 < frames <= self.latent_frames:
             raise RecapError(f"{self.past.name} holds {self.seconds:.2f} s, so it cannot branch at {seconds:g} s.")
         tiles = {patch: tile for patch, tile in self.past.tiles.items() if patch < frames * self.grid.tokens}
         last = max(frames, min(self.past.seeds))  # a point inside a start keeps the seed that followed the start
@@ -124,7 +124,7 @@ class Run:
                     f"{name} was made with {key.replace('_', ' ')} {was}, not {now}. "
                     "Use the same settings. To change them midway, start from the run's latents instead."
                 )
-        if frames_for(fields["pictures"], self.block) < self.frames:
+        if latent_frames_for(fields["pictures"], self.block) < self.latent_frames:
             raise RecapError(
                 f"{name} already holds {self.seconds:.2f} s, and the length asked for is only "
                 f"{fields['pictures'] / FPS:g} s. The length is the total, the finished part included."
@@ -133,13 +133,13 @@ class Run:
     def _prompts_then(self, new: tuple[Prompt, ...]) -> tuple[Prompt, ...]:
         if not new:
             return self.prompts
-        block, now = self.block, self.frames // self.block
+        block, now = self.block, self.latent_frames // self.block
         old = tuple(prompt for prompt in self.prompts if prompt.block(block) < now)
         later = tuple(prompt for prompt in new if prompt.block(block) >= now)
         due = sorted((prompt for prompt in new if prompt.block(block) <= now), key=lambda p: p.frame)
         if not due or due[-1].block(block) == now or _same(due[-1].embeds, old[-1].embeds):
             return old + later
-        return (*old, replace(due[-1], frame=self.frames), *later)
+        return (*old, replace(due[-1], frame=self.latent_frames), *later)
 
     def save(self, folder: Path) -> None:
         """Write the run into a folder that holds no other."""
@@ -213,7 +213,7 @@ class Run:
         while (path := _block_path(folder, index)).is_file():
             tensors, _ = read_stored(path, BLOCK_FORMAT, VERSION)
             check_tensor(tensors["latents"], torch.float32, LATENT_CHANNELS, self.block, *self.grid.latent_size)
-            if index * self.block >= self.frames:
+            if index * self.block >= self.latent_frames:
                 latents.append(tensors["latents"])
             if scores:
                 check_tensor(tensors["scores"], torch.float32, self.block, self.grid.rows, self.grid.cols)
@@ -225,10 +225,10 @@ class Run:
 
     def _checked(self) -> "Run":
         grid = self.grid
-        check_tensor(self.latents, torch.float32, LATENT_CHANNELS, self.frames, *grid.latent_size)
+        check_tensor(self.latents, torch.float32, LATENT_CHANNELS, self.latent_frames, *grid.latent_size)
         check_tensor(self.past.fingerprint.output, torch.float32, LATENT_CHANNELS, 1, 8, 8)
         if self.scores is not None:
-            check_tensor(self.scores, torch.float32, min(len(self.scores), self.frames), grid.rows, grid.cols)
+            check_tensor(self.scores, torch.float32, min(len(self.scores), self.latent_frames), grid.rows, grid.cols)
         for pin in self.pins:
             check_tensor(pin.latents, torch.float32, LATENT_CHANNELS, self.block, *grid.latent_size)
             check_tensor(pin.patches, torch.int64, len(pin.tiles))

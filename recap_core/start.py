@@ -12,7 +12,7 @@ from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 from torch import Tensor
 
 from .errors import RecapError
-from .geometry import FPS, PICTURES_PER_FRAME, frame_of, pictures_in
+from .geometry import FPS, FRAMES_PER_LATENT, frames_in, latent_frame_of
 from .request import Request
 from .vae.layers import Carry
 from .vae.tiny import MARK
@@ -127,7 +127,7 @@ def start_from(
     at its beginning, and anything shorter than a block is held still until it fills one.
     """
     block, count = request.backbone.block, count_start(request, pictures)
-    wanted = pictures_in(max(1, frame_of(count) // block) * block)
+    wanted = frames_in(max(1, latent_frame_of(count) // block) * block)
     kept = islice(pictures, max(0, count - wanted), None)
     fitted = (cover(opaque(picture), request.width, request.height) for picture in kept)
     held = repeat(next(fitted), 1 + max(0, wanted - count))
@@ -139,7 +139,7 @@ def encode(encoder: WanEncoder, pictures: Iterator[np.ndarray], on_frame: Callab
     """`4n + 1` RGB pictures as `[16, n + 1, h, w]` latents in the transformer's scale, a frame at a time."""
     device, carry = encoder.conv1.weight.device, Carry()
     frames: list[Tensor] = []
-    while batch := list(islice(pictures, PICTURES_PER_FRAME if frames else 1)):
+    while batch := list(islice(pictures, FRAMES_PER_LATENT if frames else 1)):
         on_frame()
         frames.append(encoder(torch.from_numpy(np.stack(batch)).to(device)[None] / 127.5 - 1, carry)[0].cpu())
     return torch.cat(frames, dim=1)

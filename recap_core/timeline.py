@@ -13,7 +13,7 @@ from pathlib import Path
 from torch import Tensor
 
 from .errors import RecapError
-from .geometry import FPS, MAX_SECONDS, frame_of
+from .geometry import FPS, MAX_SECONDS, latent_frame_of
 from .request import Prompt
 
 MAX_CUES = 500  # each prompt takes 8 MB once it is encoded
@@ -50,7 +50,7 @@ class Cue:
 
 
 def prompt_at(embeds: Tensor, seconds: float, cut: bool = False, label: str = "") -> Prompt:
-    return Prompt(embeds, frame_of(round(seconds * FPS)), cut, label or f"The prompt for {clock(seconds)}")
+    return Prompt(embeds, latent_frame_of(round(seconds * FPS)), cut, label or f"The prompt for {clock(seconds)}")
 
 
 def encode_timeline(cues: Sequence[Cue], encode: Callable[[list[str]], Sequence[Tensor]]) -> tuple[Prompt, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from recap_core.geometry import pictures_in
+from recap_core.geometry import frames_in
 from recap_core.memory import MemorySettings
 from recap_core.model.load import build_transformer
 from recap_core.model.skeleton import WanShape, WanSkeleton
@@ -109,7 +109,7 @@ def request(name, **changes):
     )
     fields = {
         "prompts": tuple(Prompt(embeds(p["key"], p["tokens"]), p["from_frame"]) for p in case["prompts"]),
-        "pictures": pictures_in(case["latent_frames"]),
+        "pictures": frames_in(case["latent_frames"]),
         "width": 8 * width,
         "height": 8 * height,
         "seed": case["seed"],

@@ -5,7 +5,7 @@ import torch
 from safetensors.torch import save_file
 
 from recap_core.cli import main
-from recap_core.geometry import pictures_in
+from recap_core.geometry import frames_in
 from recap_core.latents import load_latents, save_latents
 from tests import golden_cases as golden
 
@@ -42,7 +42,7 @@ def test_preset(name, options, files, tmp_path, monkeypatch):
     monkeypatch.chdir(files)
     case, saved = golden.CASES[name], tmp_path / "out.latent"
     command = (
-        f"generate {options} --prompt-embeds prompt.safetensors --frames {pictures_in(case['latent_frames'])} "
+        f"generate {options} --prompt-embeds prompt.safetensors --frames {frames_in(case['latent_frames'])} "
         "--width 80 --height 48 --seed 7 --sink-strength 1 --bank-frames 0 --device cpu"
     )
     assert main([*command.split(), "--save-latents", str(saved)]) == 0

@@ -7,11 +7,11 @@ import torch
 
 from recap_core.bench.plain import plain_rollout
 from recap_core.generate import generate
-from recap_core.geometry import Grid, pictures_in
+from recap_core.geometry import Grid, frames_in
 from recap_core.memory import MemorySettings
 from recap_core.memory.recap import RecapMemory
 from recap_core.model.cache import KVCache
-from recap_core.model.rope import frame_turns, rotate
+from recap_core.model.rope import frame_rope, rotate
 from recap_core.model.skeleton import WanShape
 from recap_core.presets import SELF_FORCING
 from recap_core.request import Models
@@ -39,7 +39,7 @@ def test_the_cache_holds_the_best_patches_ever_seen_bit_for_bit(seed):
     cache = KVCache(WanShape(dim=128, layers=1), grid, memory.capacity, golden.CPU, dtype)
     scores = tied_scores(draw, 30, grid.rows, grid.cols)
     keys, values = torch.randn(2, scores.numel(), 1, 128, generator=generator).to(dtype)
-    keys_at_time_0 = rotate(keys, frame_turns(torch.zeros(30), grid)).to(dtype)
+    keys_at_time_0 = rotate(keys, frame_rope(torch.zeros(30), grid)).to(dtype)
 
     flat, size = scores.flatten().tolist(), 3 * grid.tokens
     for first in range(0, 30, 3):
@@ -63,7 +63,7 @@ def test_the_rollout_equals_the_plain_method(seed):
     rows, cols = draw.randint(1, 4), draw.randint(1, 4)
     scores = tied_scores(draw, 15, rows, cols)
     request = small_models.request(
-        pictures=pictures_in(15),
+        pictures=frames_in(15),
         width=16 * cols,
         height=16 * rows,
         seed=draw.getrandbits(64),

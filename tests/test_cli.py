@@ -8,10 +8,10 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from recap_core import rollout
 from recap_core.cli import main, options
 from recap_core.hub import HubFile
 from recap_core.runs import Run
+from recap_core.sampling import causal
 from recap_core.trace import Trace
 from recap_core.vae.wan import MEAN, STD
 from recap_core.video.reader import VideoReader
@@ -126,8 +126,8 @@ def test_bad_input_is_named_before_any_download_or_text_encoder(files, tmp_path,
 
 
 def test_when_ram_runs_out_midway_the_finished_part_is_kept(command, tmp_path, monkeypatch, capsys, caplog):
-    noise = rollout.noise
-    monkeypatch.setattr(rollout, "noise", lambda *at: noise(*at) if at[1] < 1 else torch.empty(2**60, dtype=torch.int8))
+    noise = causal.noise
+    monkeypatch.setattr(causal, "noise", lambda *at: noise(*at) if at[1] < 1 else torch.empty(2**60, dtype=torch.int8))
     assert main(command(f"{OFF} --frames 21 --save-latents out.latent")) == 2
     assert capsys.readouterr().err.startswith("recap: Out of memory. Lower the size")
     assert "1 of 2 blocks are safe in out.run" in caplog.text and Run.load(tmp_path / "out.run").frames == 3

@@ -6,17 +6,17 @@ from functools import partial
 import pytest
 import torch
 
-from recap_core import rollout
 from recap_core.generate import generate
 from recap_core.model.compiled import CompiledTrunk
 from recap_core.request import Models, Tuning
+from recap_core.sampling import causal
 from tests import golden_cases as golden
 
 
 @pytest.fixture
 def run_compiled(monkeypatch):
     def run(name, backend, **changes):
-        monkeypatch.setattr(rollout, "CompiledTrunk", partial(CompiledTrunk, backend=backend))
+        monkeypatch.setattr(causal, "CompiledTrunk", partial(CompiledTrunk, backend=backend))
         latents = generate(models, golden.request(name, **changes), tuning=Tuning(compile=True)).latents
         assert golden.distance(latents, golden.expected(name)[:, : latents.shape[1]]) < golden.TOLERANCE
 

@@ -12,8 +12,8 @@ from recap_core.bench.count import count_block
 from recap_core.bench.report import RESIDENT, SMALL_CARD
 from recap_core.bench.workload import Workload
 from recap_core.errors import RecapError
-from recap_core.fit import Needs, Placement, fit
 from recap_core.request import Tuning
+from recap_core.sampling.fit import Needs, Placement, fit
 
 META = torch.device("meta")
 counted = cache(count_block)
@@ -44,14 +44,14 @@ def test_the_host_waits_only_at_the_end_of_a_block_and_launches_little():
     ("workload", "tuning", "lossy", "limit"),
     [
         (Workload(), RESIDENT, False, 8.2e9),
-        (Workload(), Tuning(cache_on_host=False, decoder_on_host=True), False, 6.6e9),
+        (Workload(), Tuning(cache_in_ram=False, decoder_in_ram=True), False, 6.6e9),
         (Workload(), SMALL_CARD, False, 4.3e9),
         (Workload(1280, 720), SMALL_CARD, True, 2.8e9),
     ],
 )
 def test_peak_memory_is_within_its_limit_and_just_under_the_estimate(workload, tuning, lossy, limit):
     counts = counted(workload, tuning, lossy)
-    estimate = needs(workload, lossy).on_device(Placement(tuning.cache_on_host, tuning.decoder_on_host))
+    estimate = needs(workload, lossy).on_device(Placement(tuning.cache_in_ram, tuning.decoder_in_ram))
     assert counts.peak_bytes < limit
     assert 1 < estimate / (counts.peak_bytes - counts.weight_bytes) < 1.2
 

@@ -17,11 +17,11 @@ def deltas(tmp_path_factory):
     return read_lora(path, golden.weights())
 
 
-@pytest.mark.parametrize("on_host", [False, True], ids=["resident", "on-host"])
+@pytest.mark.parametrize("in_ram", [False, True], ids=["resident", "on-host"])
 @pytest.mark.parametrize("name", golden.CASES)
-def test_case(name, on_host, deltas):
+def test_case(name, in_ram, deltas):
     models = Models(golden.transformer(deltas=deltas if golden.CASES[name]["lora"] else None))
-    result = generate(models, golden.request(name), tuning=Tuning(cache_on_host=on_host))
+    result = generate(models, golden.request(name), tuning=Tuning(cache_in_ram=in_ram))
     assert golden.distance(result.latents, golden.expected(name)) < golden.TOLERANCE
 
     for block, entries in enumerate(golden.stored(name).get("bank_history", [])):

@@ -39,11 +39,11 @@ def test_golden_case(device, dtype, tolerance, compile, caplog):
     assert "goes on without it" not in caplog.text
 
 
-@pytest.mark.parametrize("tuning", [Tuning(), Tuning(cache_on_host=True, decoder_on_host=True), Tuning(overlap=True)])
+@pytest.mark.parametrize("tuning", [Tuning(), Tuning(cache_in_ram=True, decoder_in_ram=True), Tuning(overlap=True)])
 def test_tuning_does_not_change_the_video(models, tuning):
     request = small_models.request(width=256, height=256, pictures=81)
     for one, other in zip(rollout(models, request), rollout(models, request, tuning), strict=True):
-        assert torch.equal(one.latents, other.latents) and torch.equal(one.pictures, other.pictures)
+        assert torch.equal(one.latents, other.latents) and torch.equal(one.frames, other.frames)
 
 
 def test_the_host_never_waits_inside_a_pass(models):

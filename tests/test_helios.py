@@ -84,7 +84,7 @@ def test_neutral_settings_equal_one_call_of_the_stock_pipeline(tmp_path, variant
     ).frames
     helios, steps = Helios(tmp_path, torch.float32), []
     request = request_for(helios, chunks, BASELINE, steps=2)
-    pictures = torch.cat([chunk.pictures for chunk in rollout(helios, request, CPU, on_step=lambda: steps.append(1))])
+    pictures = torch.cat([chunk.frames for chunk in rollout(helios, request, CPU, on_step=lambda: steps.append(1))])
     assert helios.variant.name == variant and len(steps) == request.steps and len(pictures) == 33 * chunks
     assert torch.equal(pictures[: len(video)], (video.movedim(1, -1) * 255).round().byte()) and video.std() > 0.02
 

@@ -9,11 +9,10 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from recap_core import rollout
 from recap_core.cli import main
 from recap_core.errors import RecapError
 from recap_core.generate import generate
-from recap_core.geometry import Grid, pictures_in
+from recap_core.geometry import Grid, frames_in
 from recap_core.latents import load_latents
 from recap_core.memory import POLICIES
 from recap_core.memory.policy import BASELINE
@@ -22,6 +21,7 @@ from recap_core.model.compiled import CompiledTrunk
 from recap_core.model.skeleton import WanShape
 from recap_core.presets import FRAMEWISE, SELF_FORCING
 from recap_core.request import Models, Prompt, Request, Tuning
+from recap_core.sampling import causal
 from tests import golden_cases as golden
 
 RIVALS = ("deep-forcing", "memrope", "rolling-sink")
@@ -35,7 +35,7 @@ def models(dtype=torch.float32):
 
 def request(policy, frames, backbone=SELF_FORCING, **sizes):
     memory = replace(BASELINE, policy=policy, **sizes)
-    return Request((Prompt(golden.embeds()),), pictures_in(frames), 48, 32, 7, backbone, memory)
+    return Request((Prompt(golden.embeds()),), frames_in(frames), 48, 32, 7, backbone, memory)
 
 
 def distance(latents, name):
@@ -50,7 +50,7 @@ def test_32_blocks_through_the_command_line(policy, tmp_path, monkeypatch):
     save_file({"prompt_embeds": golden.embeds()}, "prompt.safetensors")
     command = (
         f"generate --memory {policy} --checkpoint model.safetensors --prompt-embeds prompt.safetensors "
-        f"--frames {pictures_in(96)} --width 48 --height 32 --seed 7 --device cpu --save-latents out.latent"
+        f"--frames {frames_in(96)} --width 48 --height 32 --seed 7 --device cpu --save-latents out.latent"
     )
     assert main(command.split()) == 0
     latents = load_latents(tmp_path / "out.latent")
@@ -72,10 +72,10 @@ def test_other_sizes(name, changes):
     assert distance(result.latents, name) < golden.TOLERANCE
 
 
-@pytest.mark.parametrize("tuning", [Tuning(cache_on_host=True), Tuning(compile=True)], ids=["on-host", "compiled"])
+@pytest.mark.parametrize("tuning", [Tuning(cache_in_ram=True), Tuning(compile=True)], ids=["on-host", "compiled"])
 @pytest.mark.parametrize("policy", RIVALS)
 def test_other_caches_and_the_meter(policy, tuning, monkeypatch):
-    monkeypatch.setattr(rollout, "CompiledTrunk", partial(CompiledTrunk, backend="eager"))
+    monkeypatch.setattr(causal, "CompiledTrunk", partial(CompiledTrunk, backend="eager"))
     result = generate(models(), request(policy, 33), tuning=replace(tuning, measure_attention=True))
     assert distance(result.latents, policy) < golden.TOLERANCE
     sink, long_term, prior, current = result.trace.attention[-1]

@@ -9,7 +9,7 @@ import torch
 
 from recap_core.errors import RecapError
 from recap_core.generate import generate
-from recap_core.geometry import pictures_for, pictures_in
+from recap_core.geometry import frames_for, frames_in
 from recap_core.memory import MemorySettings
 from recap_core.model.cache import KVCache
 from recap_core.model.load import build_transformer
@@ -32,35 +32,33 @@ def tensor_bytes():
 
 def test_five_minutes_begin_with_thirty_seconds_and_take_no_more_memory():
     shared, small = models(), {"width": 32, "height": 16}
-    short = generate(shared, request(pictures=pictures_in(120), **small))
+    short = generate(shared, request(pictures=frames_in(120), **small))
     assert short.trace.admitted.sum() > short.trace.capacity
 
     before, used = tensor_bytes(), {}
-    for block in rollout(shared, request(pictures=pictures_in(1203), **small)):
+    for block in rollout(shared, request(pictures=frames_in(1203), **small)):
         if block.index < 40:
-            assert torch.equal(block.latents, short.latents[:, block.first_frame : block.first_frame + 3])
+            assert torch.equal(block.latents, short.latents[:, block.first_latent_frame : block.first_latent_frame + 3])
         if block.index in (39, 399):
             used[block.index] = tensor_bytes() - before
     assert block.index == 400
     assert 0 < used[399] <= used[39]
 
 
-@pytest.mark.parametrize(
-    ("pictures", "frames"), [(1, 3), (9, 3), (10, 6), (77, 21), (121, 33), (pictures_for(7.3), 30)]
-)
+@pytest.mark.parametrize(("pictures", "frames"), [(1, 3), (9, 3), (10, 6), (77, 21), (121, 33), (frames_for(7.3), 30)])
 def test_pictures_are_trimmed_and_latents_are_whole_blocks(pictures, frames):
     blocks = list(rollout(models(), request(pictures=pictures, width=16, height=32, seed=MAX_SEED)))
-    assert torch.cat([block.pictures for block in blocks]).shape == (pictures, 32, 16, 3)
+    assert torch.cat([block.frames for block in blocks]).shape == (pictures, 32, 16, 3)
     assert torch.cat([block.latents for block in blocks], dim=1).shape == (16, frames, 4, 2)
 
 
 def test_what_waits_in_host_memory_or_is_measured_does_not_change_the_video():
     runs = [
         list(rollout(models(), request(), tuning))
-        for tuning in (Tuning(), Tuning(cache_on_host=True, decoder_on_host=True, measure_attention=True))
+        for tuning in (Tuning(), Tuning(cache_in_ram=True, decoder_in_ram=True, measure_attention=True))
     ]
     for one, other in zip(*runs, strict=True):
-        assert torch.equal(one.latents, other.latents) and torch.equal(one.pictures, other.pictures)
+        assert torch.equal(one.latents, other.latents) and torch.equal(one.frames, other.frames)
 
 
 def test_with_even_attention_each_region_gets_its_share_of_the_keys():

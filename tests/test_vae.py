@@ -39,14 +39,14 @@ def test_decoder_equals_whole_clip_decode(reference, batch, size):
     torch.testing.assert_close(found.clamp(-1, 1), expected, atol=2e-5, rtol=0)
 
 
-@pytest.mark.parametrize("on_host", [False, True])
+@pytest.mark.parametrize("in_ram", [False, True])
 @pytest.mark.parametrize("pieces", [[3, 3], [1, 1, 4], [6]])
-def test_stream_gives_the_same_bytes_however_it_is_fed(reference, pieces, on_host):
+def test_stream_gives_the_same_bytes_however_it_is_fed(reference, pieces, in_ram):
     mean, std = statistics(reference)
     latents = golden.draw("latents", 16, 6, 4, 4)
     expected = (reference.decode((latents * std + mean)[None]).sample[0].movedim(0, -1) + 1) * 127.5
 
-    stream = DecoderStream(build_decoder(vae_weights(8), golden.CPU, torch.float32), on_host)
+    stream = DecoderStream(build_decoder(vae_weights(8), golden.CPU, torch.float32), in_ram)
     found = torch.cat([stream(piece) for piece in latents.split(pieces, dim=1)])
     assert found.dtype == torch.uint8
     assert (found - expected).abs().max() < 0.51

@@ -11,7 +11,7 @@ from recap_core.geometry import Grid
 from recap_core.mini.world import SCENES, SIDE, SUBJECTS
 from recap_core.model.attention import attend
 from recap_core.model.forward import Transformer
-from recap_core.model.rope import frame_turns, rotate
+from recap_core.model.rope import frame_rope, rotate
 from recap_core.model.skeleton import WanShape, WanSkeleton
 
 SHAPE = WanShape(dim=128, ffn_dim=384, layers=4, text_dim=32)  # the text is widened with zeros when saved
@@ -30,7 +30,7 @@ def prompt_rows(scene: Tensor, subject: Tensor) -> Tensor:
 
 @cache
 def _turns(times: Times) -> Tensor:
-    return frame_turns(torch.tensor(times), GRID)
+    return frame_rope(torch.tensor(times), GRID)
 
 
 @dataclass

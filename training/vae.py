@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from recap_core.geometry import PICTURES_PER_FRAME
+from recap_core.geometry import FRAMES_PER_LATENT
 from recap_core.mini import world
 from recap_core.vae.layers import Carry, CausalConv, Downsample, FrameAttention, Residual
 from recap_core.vae.wan import MEAN, STD, WanDecoder, WanEncoder
@@ -29,7 +29,7 @@ def train_decoder(steps: int = DECODER_STEPS) -> Iterator[Weights]:
     _set_affine(decoder.conv2, 1 / torch.tensor(STD), -torch.tensor(MEAN) / torch.tensor(STD))
 
     def loss_at(step: int) -> Tensor:
-        latents, pictures = _clips(PICTURES_PER_FRAME + 1)
+        latents, pictures = _clips(FRAMES_PER_LATENT + 1)
         latents = latents + 0.15 * torch.rand(BATCH, 1, 1, 1, 1) * torch.randn(latents.shape)
         corners = torch.randint(-2, latents.shape[-1] - CROP + 3, (BATCH, 2))  # borders get their share
         corners = corners.clamp(0, latents.shape[-1] - CROP)
@@ -115,10 +115,10 @@ def _clips(length: int) -> tuple[Tensor, Tensor]:
         lambda: strayed(torch.stack([drawn(world.RING_COLOURS), drawn(world.CENTRE_COLOURS)], dim=2), 0.5)
     )
     sizes = per_shot(lambda: (0.9 + 0.2 * torch.rand(BATCH, 1)) * (torch.rand(BATCH, 1) < 0.8))
-    times = per_shot(lambda: world.LAP * torch.rand(BATCH, 1)) + torch.arange(length) / PICTURES_PER_FRAME
+    times = per_shot(lambda: world.LAP * torch.rand(BATCH, 1)) + torch.arange(length) / FRAMES_PER_LATENT
     places = world.orbit(times) + sometimes(0.3, (BATCH, 1, 1)) * 4 * torch.randn(BATCH, 1, 2)
     pictures = world.paint(world.scenery(scene, world.SIDE), places, colours, sizes)
-    sketches = functional.avg_pool3d(pictures[:, ::PICTURES_PER_FRAME], (1, 4, 4))
+    sketches = functional.avg_pool3d(pictures[:, ::FRAMES_PER_LATENT], (1, 4, 4))
     return world.to_latents(sketches), 2 * pictures - 1
 
 

@@ -33,7 +33,7 @@ def decoder_over_diffusers(decoder: Decoder, workload: Workload, watch: Stopwatc
     return ours / reference
 
 
-def host_growth(device: torch.device, dtype: torch.dtype, blocks: tuple[int, int]) -> int | None:
+def ram_growth(device: torch.device, dtype: torch.dtype, blocks: tuple[int, int]) -> int | None:
     """Bytes by which the process grows between two blocks of a small rollout, or None but on Linux."""
     status = Path("/proc/self/statm")
     if not status.exists():

@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from ..model.forward import Transformer
 from ..request import Request
-from ..rollout import noise
+from ..sampling.causal import noise
 
 Layers = list[tuple[Tensor, Tensor]]  # each layer's unrotated keys and values
 

@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 
 BLOCKS_PER_MINUTE = 80
 FEW_BLOCKS = 4  # for the rows that are slow, or grow with the length
-RESIDENT = Tuning(cache_on_host=False, decoder_on_host=False)
-SMALL_CARD = Tuning(cache_on_host=True, decoder_on_host=True)
+RESIDENT = Tuning(cache_in_ram=False, decoder_in_ram=False)
+SMALL_CARD = Tuning(cache_in_ram=True, decoder_in_ram=True)
 
 
 def measure(workload: Workload, watch: Stopwatch, dtype: torch.dtype, compile: bool) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def measure(workload: Workload, watch: Stopwatch, dtype: torch.dtype, compile: b
     outside = None
     if device.type == "cpu":
         outside = share_outside_matrices(
-            models, replace(request, scores=torch.ones(request.frames, *asdict(request.grid).values()))
+            models, replace(request, scores=torch.ones(request.latent_frames, *asdict(request.grid).values()))
         )
     decoder = decoder_over_diffusers(models.decoder, workload, watch, dtype)
     del models

@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from ..errors import RecapError, check_range
-from ..names import check_free
+from ..files.names import check_free
 from ..video.reader import VideoReader
 from ..video.writer import VideoWriter
 from .images import OnPictures, to_pictures

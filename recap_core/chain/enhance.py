@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..errors import RecapError, check_range
-from ..names import check_free
+from ..files.names import check_free
 from ..video.reader import VideoReader
 from ..video.writer import VideoWriter
 from .images import BYTES_PER_PIXEL, OnPictures, to_pictures

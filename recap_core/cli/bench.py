@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from ..bench.comparisons import host_growth
+from ..bench.comparisons import ram_growth
 from ..bench.report import BLOCKS_PER_MINUTE, measure
 from ..bench.timing import Stopwatch
 from ..bench.workload import Workload
-from ..devices import device_name, peak_host_memory
+from ..devices import device_name, peak_ram
 from ..errors import check_range
 from ..files import write_json
 from ..geometry import Grid
@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> None:
         clock=time.process_time if args.cpu_time else time.perf_counter,
     )
 
-    growth = None if args.quick else host_growth(device, dtype, (BLOCKS_PER_MINUTE // 2, 5 * BLOCKS_PER_MINUTE))
+    growth = None if args.quick else ram_growth(device, dtype, (BLOCKS_PER_MINUTE // 2, 5 * BLOCKS_PER_MINUTE))
     report = {
         "version": 1,
         "device": device_name(device),
@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> None:
         "host_growth_mb_30s_to_5min": growth and growth / 1e6,
         "sizes": [measure(Workload(w, h, shape, decoder_width), watch, dtype, args.compile) for w, h in sizes],
     }
-    peak = peak_host_memory()
+    peak = peak_ram()
     report["peak_host_gb"] = peak and peak / 1e9
     if args.json:
         write_json(args.json, report)

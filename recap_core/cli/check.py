@@ -7,10 +7,10 @@ from pathlib import Path
 
 import torch
 
-from ..checkup import check_run, describe_machine
+from ..bench.checkup import check_run, describe_machine
 from ..errors import RecapError
 from ..files import atomic
-from ..geometry import pictures_for
+from ..geometry import frames_for
 from ..model.text import read_prompts
 from ..presets import BACKBONES
 from ..request import Prompt, Request
@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _draft(args: argparse.Namespace) -> Request:
     backbone = BACKBONES[args.backbone]
-    pictures, memory = pictures_for(args.seconds), options.memory_settings(args)
+    pictures, memory = frames_for(args.seconds), options.memory_settings(args)
     return Request((Prompt(torch.empty(0)),), pictures, *backbone.size, backbone=backbone, memory=memory)
 
 

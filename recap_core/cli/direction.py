@@ -9,7 +9,7 @@ import torch
 
 from ..errors import RecapError
 from ..files import read_tensors
-from ..geometry import pictures_for
+from ..geometry import frames_for
 from ..hub import WAN_VAE
 from ..latents import load_latents
 from ..pins import carry_bank, masked, pin_picture
@@ -122,14 +122,14 @@ class Direction:
 
     def _with(self, prompts: tuple[Prompt, ...]) -> Request:
         args, given = self._args, self._given
-        pictures = args.frames if args.seconds is None else pictures_for(args.seconds)
+        pictures = args.frames if args.seconds is None else frames_for(args.seconds)
         asked = {"pictures": pictures, "width": args.width, "height": args.height, "seed": args.seed}
         fields: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
         fields |= {"backbone": self._backbone, "memory": options.memory_settings(args)}
         if self._run:
             return self._run.resume(prompts, **fields)
         width, height = self._backbone.size if given is None else (8 * given.shape[3], 8 * given.shape[2])
-        fields = {"pictures": pictures_for(SECONDS), "width": width, "height": height} | fields
+        fields = {"pictures": frames_for(SECONDS), "width": width, "height": height} | fields
         return Request(prompts, given=given, **fields)
 
     def _encoder(self) -> WanEncoder:

@@ -7,16 +7,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import RecapError
-from ..fit import place
+from ..files.names import PARTIAL, RUN, free_names
 from ..generate import generate
+from ..job.seeds import parse_seeds
 from ..journal import Journal
 from ..latents import save_latents
-from ..names import PARTIAL, RUN, free_names
 from ..notes import notes
 from ..presets import BACKBONES
 from ..request import Models, Request, Tuning
-from ..rollout import Block, check_model
-from ..seeds import parse_seeds
+from ..rollout import check_model
+from ..sampling.block import Block
+from ..sampling.fit import place
 from . import helios, options
 from .countdown import seconds_left
 from .direction import Direction, add_direction_options

@@ -14,13 +14,13 @@ from torch import Tensor
 from ..devices import release_memory
 from ..errors import RecapError, require
 from ..files import read_tensor
+from ..files.names import PARTIAL, free_names
 from ..helios.generate import generate
 from ..helios.model import DISTILLED, FILES, REPO, Helios, require_diffusers, variant_of
-from ..helios.request import HeliosRequest, pictures_for
+from ..helios.request import HeliosRequest, frames_for
 from ..helios.rollout import Chunk
 from ..hub import TEXT_ENCODER_REPO
 from ..model.text import encode_prompts
-from ..names import PARTIAL, free_names
 from . import options
 from .countdown import seconds_left
 from .outputs import check_mp4, check_outputs
@@ -84,7 +84,7 @@ def _draft(args: argparse.Namespace) -> HeliosRequest:
     variant = (variant_of(args.checkpoint) if args.checkpoint else DISTILLED).with_settings(args.steps, args.guidance)
     if args.negative_prompt is not None and variant.guidance == 1:
         raise RecapError("--negative-prompt does nothing at a guidance of 1, which Helios-Distilled always has.")
-    pictures = args.frames if args.seconds is None else pictures_for(args.seconds)
+    pictures = args.frames if args.seconds is None else frames_for(args.seconds)
     asked = {"pictures": pictures, "width": args.width, "height": args.height, "seed": args.seed}
     fields: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
     return HeliosRequest(variant, torch.empty(0), torch.empty(0), memory=options.memory_settings(args), **fields)

@@ -14,6 +14,7 @@ from ..devices import DTYPES, pick_device, pick_dtype, release_memory
 from ..dino import DINO_REPO, load_dino
 from ..errors import RecapError, check_range
 from ..files import read_tensor, read_tensors
+from ..files.names import typed_path
 from ..hub import TEXT_ENCODER_REPO, WAN_VAE, HubFile
 from ..memory import POLICIES
 from ..memory.policy import BASELINE, MemorySettings
@@ -22,7 +23,6 @@ from ..model.load import load_transformer
 from ..model.lora import read_lora
 from ..model.skeleton import WanShape
 from ..model.text import encode_prompts, fit_embeds, read_prompts
-from ..names import typed_path
 from ..novelty.admission import ADMISSIONS, Supplies, open_admission
 from ..novelty.flow import RAFT_ITERATIONS, Flow, Raft, dis, fetch_raft, load_raft
 from ..novelty.scorer import NoveltySettings, ScorerMaker

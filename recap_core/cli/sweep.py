@@ -10,7 +10,7 @@ from ..errors import RecapError, check_range, require
 from ..evaluate.figures import VERSION
 from ..evaluate.focus import Focus
 from ..evaluate.measure import check_size
-from ..seeds import parse_seeds
+from ..job.seeds import parse_seeds
 from ..sweep import cluster, vbench
 from ..sweep.jobs import check_scorers, make_jobs, request_for
 from ..sweep.prompts import read_scripts

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..devices import free_memory
-from ..geometry import PICTURES_PER_FRAME, frame_of
+from ..geometry import FRAMES_PER_LATENT, latent_frame_of
 from ..memory.bank import Bank
 from ..novelty.scorer import Scorer
 from ..trace import Trace, TraceRecorder
@@ -60,7 +60,7 @@ def generate(
     try:
         with writer, helios.on(device, offload), closing(rollout(helios, request, device, scorer, on_step)) as chunks:
             for chunk in chunks:
-                writer.write(chunk.pictures.numpy())
+                writer.write(chunk.frames.numpy())
                 tracer.add(chunk)
                 if on_chunk:
                     on_chunk(chunk)
@@ -80,13 +80,13 @@ class _Tracer:
     def __init__(self, request: HeliosRequest) -> None:
         self._grid, self._bank = request.grid, request.start_bank()
         self._recorder = TraceRecorder(1, self._bank.capacity if self._bank else 0)
-        self._frames, self._length = 0, frame_of(request.pictures - 1) + 1
+        self._frames, self._length = 0, latent_frame_of(request.pictures - 1) + 1
         self._blank = torch.zeros(self._grid.rows, self._grid.cols)
 
     def add(self, chunk: Chunk) -> None:
         if self._bank is None or chunk.scores is None or chunk.admitted is None:
             return
-        first = (chunk.index * CHUNK_PICTURES + 1) // PICTURES_PER_FRAME
+        first = (chunk.index * CHUNK_PICTURES + 1) // FRAMES_PER_LATENT
         self._pad(self._bank, first + 1)
         for scores, admitted in zip(chunk.scores[1:], chunk.admitted[1:], strict=True):
             self._record(self._bank, scores, scores * admitted)

@@ -18,7 +18,7 @@ CHUNK_FRAMES, CHUNK_PICTURES = 9, 33  # each chunk is decoded by itself, so its 
 MAX_STEPS, MAX_GUIDANCE = 200, 30.0
 
 
-def pictures_for(seconds: float) -> int:
+def frames_for(seconds: float) -> int:
     check_range("The length in seconds", seconds, 1 / FPS, MAX_SECONDS)
     return round(seconds * FPS)
 

@@ -27,7 +27,7 @@ HISTORY_FRAMES = 19
 class Chunk:
     index: int
     latents: Tensor  # [16, 9, height / 8, width / 8], in the transformer's scale
-    pictures: Tensor  # [n, height, width, 3] bytes: 33, or fewer at the end
+    frames: Tensor  # [n, height, width, 3] bytes: 33, or fewer at the end
     scores: Tensor | None = None  # [9, rows, cols]
     admitted: Tensor | None = None  # the same shape: whether the bank took the patch
 

@@ -74,12 +74,12 @@ class DeepForcing(Rival):
 
     def _note_queries(self, cache: KVCache, layer: int, q: Tensor, k: Tensor, v: Tensor) -> None:
         last = slice(-self.grid.tokens, None)
-        self._queries[layer] = rotate(q[0, last], cache.turns[last]).sum(dim=0)
+        self._queries[layer] = rotate(q[0, last], cache.rope[last]).sum(dim=0)
 
     def _keep_favoured(
         self, cache: KVCache, candidates: Tensor, certain: Tensor, times: Tensor, layer: int, q: Tensor, *_: Tensor
     ) -> None:
-        query = self._queries[layer] + rotate(q[0], cache.turns).sum(dim=0)
+        query = self._queries[layer] + rotate(q[0], cache.rope).sum(dim=0)
         uses = torch.zeros_like(candidates)
         if layer in self._uses:
             uses[: len(self._uses[layer])] = self._uses[layer]

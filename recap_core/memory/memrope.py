@@ -11,7 +11,7 @@ from torch import Tensor
 from ..devices import upload
 from ..geometry import Grid
 from ..model.cache import KVCache, LayerKV, Recall
-from ..model.rope import TIME_CHANNELS, frame_turns, rotate
+from ..model.rope import TIME_CHANNELS, frame_rope, rotate
 from ..presets import Backbone
 from .policy import MemorySettings
 from .rival import Rival
@@ -61,20 +61,20 @@ class MemRope(Rival):
     def _recall_with_averages(self, cache: KVCache, recall: Recall, leaving: list[int]) -> None:
         gather, slots = cache.arrange(recall), upload(self.slots(leaving), cache.device)
         rates = upload(torch.tensor(RATES)[:, None, None, None], cache.device)
-        turns = frame_turns(torch.arange(self.sink, self.sink + len(RATES)), self.grid)
-        undo = upload(turns[: self.grid.tokens] * torch.tensor([1, -1]), cache.device)
-        turns, span = upload(turns, cache.device), slice(cache.block_tokens, cache.block_tokens + recall.bank)
+        rope = frame_rope(torch.arange(self.sink, self.sink + len(RATES)), self.grid)
+        undo = upload(rope[: self.grid.tokens] * torch.tensor([1, -1]), cache.device)
+        rope, span = upload(rope, cache.device), slice(cache.block_tokens, cache.block_tokens + recall.bank)
         for layer, kv in enumerate(cache.edit()):
             if leaving:
                 mean = _unrotated_mean(kv, slots, undo).expand(len(RATES), -1, -1, -1)
                 self._averages[layer] = self._averages.get(layer, mean).lerp(mean, rates)
             gather(kv)
             keys, values = self._averages[layer].repeat_interleave(self.grid.tokens, dim=0).unbind(1)
-            kv.keys[span], kv.values[span] = rotate(keys, turns), values
+            kv.keys[span], kv.values[span] = rotate(keys, rope), values
 
 
 def _unrotated_mean(kv: LayerKV, slots: Tensor, undo: Tensor) -> Tensor:
     """`[2, heads, 128]`: the mean key and value of whole frames. `undo` turns a frame's rows and columns back."""
     keys = rotate(kv.keys[slots].unflatten(0, (-1, len(undo))), undo).mean(dim=(0, 1))
-    keys[:, :TIME_CHANNELS] = kv.timeless[slots].float().mean(dim=0)
+    keys[:, :TIME_CHANNELS] = kv.unrotated[slots].float().mean(dim=0)
     return torch.stack([keys, kv.values[slots].float().mean(dim=0)])

@@ -1,7 +1,5 @@
 """The miniature backbone: a test model with Wan's architecture, which knows three scenes and one ball."""
 
-from pathlib import Path
+from ..presets import MINI_CHECKPOINT, MINI_PROMPTS, MINI_VAE
 
-CHECKPOINT = Path(__file__).with_name("mini-backbone.safetensors")
-VAE = Path(__file__).with_name("mini-vae.safetensors")
-PROMPTS = Path(__file__).with_name("mini-prompts.safetensors")
+CHECKPOINT, VAE, PROMPTS = MINI_CHECKPOINT, MINI_VAE, MINI_PROMPTS

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..geometry import PICTURES_PER_FRAME
+from ..geometry import FRAMES_PER_LATENT
 from . import world
 
 VIVID = 0.33  # distance from grey; a ring's is 0.55
@@ -43,7 +43,7 @@ class Sightings:
     @classmethod
     def in_pictures(cls, pictures: Tensor) -> "Sightings":
         """From the `[n, H, W, 3]` bytes of a video, starting with its first picture."""
-        last_of_each = pictures[::PICTURES_PER_FRAME].movedim(-1, 1) / 255
+        last_of_each = pictures[::FRAMES_PER_LATENT].movedim(-1, 1) / 255
         return cls._in_sketches(functional.adaptive_avg_pool2d(last_of_each, world.SKETCH))
 
     @classmethod

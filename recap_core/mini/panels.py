@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from ..geometry import FPS, PICTURES_PER_FRAME, frame_of
+from ..geometry import FPS, FRAMES_PER_LATENT, latent_frame_of
 from ..visual.painter import BankPainter
 from .story import Story, Take
 
@@ -26,7 +26,7 @@ def video_pictures(story: Story, plain: Take, recap: Take) -> Iterator[np.ndarra
     _notice(page)
     per_frame, top = (page.width - 2 * GAP) / story.shots[-1].stop, LINE + PANEL + GAP
     for number, panels in enumerate(_panels(plain, recap)):
-        picture, frame = page.copy(), frame_of(number)
+        picture, frame = page.copy(), latent_frame_of(number)
         for column, panel in enumerate(panels):
             picture.paste(panel, (_left(column), LINE))
         draw = ImageDraw.Draw(picture)
@@ -41,8 +41,8 @@ def video_pictures(story: Story, plain: Take, recap: Take) -> Iterator[np.ndarra
 
 def contact_sheet(story: Story, plain: Take, recap: Take) -> Image.Image:
     """A picture from the middle of each shot, with the bank as it was at the end of the gap."""
-    middles = [PICTURES_PER_FRAME * ((shot.start + shot.stop) // 2) for shot in story.shots]
-    before_return = PICTURES_PER_FRAME * (story.shots[-1].start - 1)
+    middles = [FRAMES_PER_LATENT * ((shot.start + shot.stop) // 2) for shot in story.shots]
+    before_return = FRAMES_PER_LATENT * (story.shots[-1].start - 1)
     wanted = {n: panels for n, panels in enumerate(_panels(plain, recap)) if n in (*middles, before_return)}
     page = Image.new("RGB", (_left(len(SHOTS) + 1), 2 * (PANEL + LINE) + LINE), PAPER)
     for row, title in enumerate(ROWS[:2]):

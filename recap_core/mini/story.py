@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from ..generate import generate
-from ..geometry import pictures_in
+from ..geometry import frames_in
 from ..memory import MemorySettings
 from ..model.text import read_prompts
 from ..presets import MINI
 from ..request import Models, Prompt, Request
-from ..rollout import Block
+from ..sampling.block import Block
 from ..trace import Trace
 from . import PROMPTS, world
 from .judge import Look, Sightings
@@ -78,7 +78,7 @@ class Story:
 
     @property
     def pictures(self) -> int:
-        return pictures_in(self.shots[-1].stop)
+        return frames_in(self.shots[-1].stop)
 
     def prompts(self) -> tuple[Prompt, ...]:
         known = read_prompts(PROMPTS)
@@ -98,5 +98,5 @@ class Story:
     def film(self, models: Models, seed: int, memory: MemorySettings) -> Take:
         blocks: list[Block] = []
         result = generate(models, self.request(seed, memory), on_block=blocks.append)
-        pictures = torch.cat([block.pictures for block in blocks if block.pictures is not None])
+        pictures = torch.cat([block.frames for block in blocks if block.frames is not None])
         return Take(pictures, result.trace, self.judge(Sightings.in_pictures(pictures)))

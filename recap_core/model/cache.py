@@ -16,10 +16,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..devices import host_twin, transfer, upload
+from ..devices import copy_to_ram, transfer, upload
 from ..geometry import Grid
 from .attention import attend
-from .rope import TIME_CHANNELS, frame_turns, rotate, time_turns
+from .rope import TIME_CHANNELS, frame_rope, rotate, time_rope
 from .routes import Route, SinkBias, masked
 from .skeleton import HEAD_DIM, WanShape
 
@@ -41,7 +41,7 @@ class Recall:
 class LayerKV(NamedTuple):
     keys: Tensor  # [slots, heads, 128], rotated
     values: Tensor  # [slots, heads, 128]
-    timeless: Tensor  # [slots, heads, 44]: the keys' time channels, unrotated
+    unrotated: Tensor  # [slots, heads, 44]: the keys' time channels, unrotated
 
 
 class KVCache:
@@ -70,7 +70,7 @@ class KVCache:
         self.in_sight = 0  # slots that the block attends to, its own included
         self.regions = [0, 0, 0, 0]  # how many of those are the block, the bank, the prior frames and the sink
         self.keeping = False  # whether this pass's keys and values outlive it
-        self.turns = torch.empty(0)
+        self.rope = torch.empty(0)
         self.bias: SinkBias | None = None
 
     @staticmethod
@@ -80,7 +80,7 @@ class KVCache:
     def open_block(self, frames: int, time: int) -> None:
         """Begin a block whose first frame is attended at `time`."""
         self.block_tokens = frames * self.grid.tokens
-        self.turns = upload(frame_turns(torch.arange(time, time + frames), self.grid), self.device)
+        self.rope = upload(frame_rope(torch.arange(time, time + frames), self.grid), self.device)
 
     def recall(self, recall: Recall) -> None:
         """Gather what is remembered behind the open block and rotate it, in all layers."""
@@ -97,12 +97,12 @@ class KVCache:
         prior = self.in_sight - self.block_tokens - recall.bank - recall.sink
         self.regions = [self.block_tokens, recall.bank, prior, recall.sink]
         self.bias = self._bias(recall)
-        slots, turns = upload(recall.slots, self.device), upload(time_turns(recall.times), self.device)
+        slots, rope = upload(recall.slots, self.device), upload(time_rope(recall.times), self.device)
 
         def gather(kv: LayerKV) -> None:
             for buffer in kv:
                 buffer[span] = buffer.index_select(0, slots)
-            kv.keys[moved, :, :TIME_CHANNELS] = rotate(kv.timeless[moved], turns)
+            kv.keys[moved, :, :TIME_CHANNELS] = rotate(kv.unrotated[moved], rope)
 
         return gather
 
@@ -112,12 +112,12 @@ class KVCache:
 
     def write(self, layer: int, q: Tensor, k: Tensor, v: Tensor) -> None:
         kv, block = self.layers[layer], slice(self.block_tokens)
-        kv.keys[block] = rotate(k[0], self.turns)
+        kv.keys[block] = rotate(k[0], self.rope)
         kv.values[block] = v[0]
-        kv.timeless[block] = k[0, ..., :TIME_CHANNELS]
+        kv.unrotated[block] = k[0, ..., :TIME_CHANNELS]
 
     def read(self, layer: int, q: Tensor) -> Tensor:
-        kv, q = self.layers[layer], rotate(q, self.turns).to(q.dtype)
+        kv, q = self.layers[layer], rotate(q, self.rope).to(q.dtype)
         if self._padded:
             assert self.bias is not None
             return attend(q, kv.keys[None], kv.values[None], self.bias.mask)
@@ -141,12 +141,12 @@ class KVCache:
         return [self._new_layer() for _ in range(self.depth)]
 
 
-class HostKVCache(KVCache):
+class OffloadedKVCache(KVCache):
     """Keeps every layer in host memory and brings one at a time to the device. The result is the same."""
 
     def _allocate(self) -> list[LayerKV]:
         stage = self._new_layer()
-        self._waiting = [LayerKV(*map(host_twin, stage)) for _ in range(self.depth)]
+        self._waiting = [LayerKV(*map(copy_to_ram, stage)) for _ in range(self.depth)]
         return [stage] * self.depth
 
     def edit(self, only: int | None = None) -> Iterator[LayerKV]:

@@ -24,7 +24,7 @@ class AttentionMeter:
     def read(self, layer: int, q: Tensor) -> Tensor:
         cache = self._cache
         sample = slice(None, None, q.shape[1] // QUERIES | 1)  # an odd stride does not stay in one column
-        queries = rotate(q[0, sample], cache.turns[sample]) * q.shape[-1] ** -0.5
+        queries = rotate(q[0, sample], cache.rope[sample]) * q.shape[-1] ** -0.5
         logits = torch.einsum("qhd,khd->qhk", queries, cache.layers[layer].keys[: cache.in_sight].float())
         if cache.bias is not None:
             logits += cache.bias.mask[0, 0, 0, : cache.in_sight]

@@ -13,33 +13,33 @@ TIME_CHANNELS = 44
 SPACE_CHANNELS = 42
 
 
-def _turns(positions: Tensor, channels: int) -> Tensor:
+def _rope(positions: Tensor, channels: int) -> Tensor:
     frequencies = 10000.0 ** (-torch.arange(0, channels, 2, dtype=torch.float64) / channels)
     angles = positions.double()[:, None, None] * frequencies
     return torch.stack([angles.cos(), angles.sin()], dim=-1).float()
 
 
-def time_turns(times: Tensor) -> Tensor:
-    """`[tokens]` times to `[tokens, 1, 22, 2]` turns of the time channels."""
+def time_rope(times: Tensor) -> Tensor:
+    """`[tokens]` times to `[tokens, 1, 22, 2]` rope of the time channels."""
     distinct, index = times.unique(return_inverse=True)
-    return _turns(distinct, TIME_CHANNELS)[index]
+    return _rope(distinct, TIME_CHANNELS)[index]
 
 
-def frame_turns(times: Tensor, grid: Grid) -> Tensor:
-    """`[tokens, 1, 64, 2]` turns of all channels, for whole frames at the given times."""
+def frame_rope(times: Tensor, grid: Grid) -> Tensor:
+    """`[tokens, 1, 64, 2]` rope of all channels, for whole frames at the given times."""
     axes = (
-        _turns(times, TIME_CHANNELS)[:, None, None],
-        _turns(torch.arange(grid.rows), SPACE_CHANNELS)[None, :, None],
-        _turns(torch.arange(grid.cols), SPACE_CHANNELS)[None, None, :],
+        _rope(times, TIME_CHANNELS)[:, None, None],
+        _rope(torch.arange(grid.rows), SPACE_CHANNELS)[None, :, None],
+        _rope(torch.arange(grid.cols), SPACE_CHANNELS)[None, None, :],
     )
     size = (len(times), grid.rows, grid.cols, -1, -1, -1)
     return torch.cat([axis.expand(size) for axis in axes], dim=-2).flatten(0, 2)
 
 
-def rotate(x: Tensor, turns: Tensor) -> Tensor:
+def rotate(x: Tensor, rope: Tensor) -> Tensor:
     """Turn `[..., tokens, heads, channels]`. The result is float32, so that it is rounded only once."""
     pairs = x.float().unflatten(-1, (-1, 2))
     if torch.compiler.is_compiling():  # the compiler fuses real arithmetic but not complex
-        (a, b), (cos, sin) = pairs.unbind(-1), turns.unbind(-1)
+        (a, b), (cos, sin) = pairs.unbind(-1), rope.unbind(-1)
         return torch.stack([a * cos - b * sin, a * sin + b * cos], dim=-1).flatten(-2)
-    return torch.view_as_real(torch.view_as_complex(pairs) * torch.view_as_complex(turns)).flatten(-2)
+    return torch.view_as_real(torch.view_as_complex(pairs) * torch.view_as_complex(rope)).flatten(-2)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..dino import Dino
-from ..geometry import PATCH, PICTURES_PER_FRAME
+from ..geometry import FRAMES_PER_LATENT, PATCH
 from .scorer import ScorerMaker
 
 CLUSTERS = 256
@@ -33,7 +33,7 @@ class DiversityScorer:
 
     def __call__(self, pictures: Tensor) -> Tensor:
         rows, cols = pictures.shape[1] // PATCH, pictures.shape[2] // PATCH
-        last_of_each_frame = pictures[(len(pictures) - 1) % PICTURES_PER_FRAME :: PICTURES_PER_FRAME]
+        last_of_each_frame = pictures[(len(pictures) - 1) % FRAMES_PER_LATENT :: FRAMES_PER_LATENT]
         features = (self._dino(picture, rows, cols)[1].flatten(0, 2) for picture in last_of_each_frame.split(1))
         return torch.stack([self._absorb(patches) for patches in features]).unflatten(1, (rows, cols)).cpu()
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..geometry import PATCH, PICTURES_PER_FRAME
+from ..geometry import FRAMES_PER_LATENT, PATCH
 
 STREAM = 2**32 - 1  # in the place of a denoising step's number, so that no noise shares these draws
 
@@ -22,7 +22,7 @@ class RandomScorer:
 
     def __call__(self, pictures: Tensor) -> Tensor:
         size = (pictures.shape[1] // PATCH, pictures.shape[2] // PATCH)
-        frames = range(self._next_frame, self._next_frame - (-len(pictures) // PICTURES_PER_FRAME))
+        frames = range(self._next_frame, self._next_frame - (-len(pictures) // FRAMES_PER_LATENT))
         self._next_frame = frames.stop
         return torch.stack([self._score(frame, size) for frame in frames])
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..errors import RecapError
-from ..geometry import PATCH, PICTURES_PER_FRAME, pictures_in
+from ..geometry import FRAMES_PER_LATENT, PATCH, frames_in
 from ..memory.bank import Bank
 from ..trace import Trace, TraceRecorder
 from .scorer import SPAN, Scorer
@@ -22,15 +22,15 @@ def score_pictures(pictures: Iterable[np.ndarray], scorer: Scorer, device: torch
 
     Pixels that do not fill a patch, and last pictures that do not fill a frame, are left out.
     """
-    stream, wanted = iter(pictures), pictures_in(SPAN)
+    stream, wanted = iter(pictures), frames_in(SPAN)
     while block := list(islice(stream, wanted)):
-        whole = len(block) - (len(block) - wanted) % PICTURES_PER_FRAME
+        whole = len(block) - (len(block) - wanted) % FRAMES_PER_LATENT
         height, width = (side // PATCH * PATCH for side in block[0].shape[:2])
         if not height or not width:
             raise RecapError(f"The video is smaller than one patch of {PATCH}x{PATCH} pixels.")
         if whole > 0:
             yield scorer(torch.from_numpy(np.stack(block[:whole])[:, :height, :width]).to(device))
-        wanted = SPAN * PICTURES_PER_FRAME
+        wanted = SPAN * FRAMES_PER_LATENT
 
 
 def trace_scores(blocks: Iterable[Tensor], bank_frames: float) -> Trace:

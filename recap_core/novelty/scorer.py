@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..geometry import PATCH, PICTURES_PER_FRAME
+from ..geometry import FRAMES_PER_LATENT, PATCH
 from .flow import Flow
 
 CYCLE_LIMIT = 2.0  # how far the round trip may miss
@@ -61,15 +61,15 @@ class FlowScorer:
             self._claimed = torch.zeros_like(self._previous[:, :1])
             patches.append(_pool(self._claimed, self._claimed))
             self._recent = patches[0][:0].cpu()
-        for chunk in pictures.split(SPAN * PICTURES_PER_FRAME) if len(pictures) else ():
+        for chunk in pictures.split(SPAN * FRAMES_PER_LATENT) if len(pictures) else ():
             patches += self._measure(chunk)
         return torch.cat([self._normalise(span) for span in torch.cat(patches).cpu().split(SPAN)])
 
     def _measure(self, pictures: Tensor) -> list[Tensor]:
         """For each frame, `[1, 2, rows, cols]`: each patch's raw score and the share of it that entered."""
         assert self._previous is not None
-        pairs = PICTURES_PER_FRAME if self._settings.every_picture else 1
-        stride = PICTURES_PER_FRAME // pairs
+        pairs = FRAMES_PER_LATENT if self._settings.every_picture else 1
+        stride = FRAMES_PER_LATENT // pairs
         now = _halve(pictures[stride - 1 :: stride])
         before = torch.cat([self._previous, now[:-1]])
         self._previous = now[-1:]

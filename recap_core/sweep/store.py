@@ -16,7 +16,7 @@ from ..evaluate.figures import FIGURES, Findings
 from ..files import DAMAGE, atomic, write_json
 from .prompts import Script
 from .settings import Setting, digest
-from .worker import Footage, Outcome
+from .worker import Outcome, StoredVideo
 
 FORMAT, VERSION = "sweep-video", 1
 
@@ -39,9 +39,9 @@ class Take:
     def strip(self) -> Path:
         return self.video.with_suffix(".jpg")
 
-    def footage(self) -> Footage | None:
+    def footage(self) -> StoredVideo | None:
         """The finished video and its trace, if there are any."""
-        return Footage(self.video.read_bytes(), self._trace.read_bytes()) if self._record() else None
+        return StoredVideo(self.video.read_bytes(), self._trace.read_bytes()) if self._record() else None
 
     @property
     def made(self) -> bool:

@@ -20,7 +20,7 @@ from .settings import Setting
 
 
 @dataclass(frozen=True)
-class Footage:
+class StoredVideo:
     video: bytes
     trace: bytes
 
@@ -28,13 +28,13 @@ class Footage:
 @dataclass(frozen=True)
 class Job:
     setting: Setting
-    source: Request | Footage  # what to make, or what was made and only needs measuring
+    source: Request | StoredVideo  # what to make, or what was made and only needs measuring
     focus: Focus
 
 
 @dataclass(frozen=True)
 class Outcome:
-    footage: Footage | None  # if it is new
+    footage: StoredVideo | None  # if it is new
     findings: Findings
     strip: bytes  # JPEG
 
@@ -56,13 +56,13 @@ class Worker:
     def run(self, job: Job) -> Outcome:
         with tempfile.TemporaryDirectory(prefix="recap-") as folder:
             video, trace, footage = Path(folder, "video.mp4"), Path(folder, "video.trace"), None
-            if isinstance(job.source, Footage):
+            if isinstance(job.source, StoredVideo):
                 video.write_bytes(job.source.video)
                 trace.write_bytes(job.source.trace)
             else:
                 models, tuning = self._models_for(job.setting), options.tuning(job.setting.args)
                 generate(models, job.source, video, tuning=tuning, journal=False).trace.save(trace)
-                footage = Footage(video.read_bytes(), trace.read_bytes())
+                footage = StoredVideo(video.read_bytes(), trace.read_bytes())
             evaluation = evaluate(VideoReader(video), self._instruments, job.focus, Trace.load(trace))
         strip = io.BytesIO()
         evaluation.strip.save(strip, "jpeg", quality=90)

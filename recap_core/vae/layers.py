@@ -12,7 +12,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..devices import host_twin, transfer
+from ..devices import copy_to_ram, transfer
 from ..files import check_weights
 from ..model.attention import attend
 
@@ -52,8 +52,8 @@ class Footprint(NamedTuple):
 class Carry:
     """What a stream carries from call to call: the last input frames of each causal layer."""
 
-    def __init__(self, on_host: bool = False) -> None:
-        self._on_host = on_host
+    def __init__(self, in_ram: bool = False) -> None:
+        self._on_host = in_ram
         self._frames: dict[nn.Module, Tensor] = {}
         self._parked: dict[nn.Module, Tensor] = {}
         self._seen: set[nn.Module] = set()
@@ -71,10 +71,10 @@ class Carry:
         return joined
 
     def park(self) -> None:
-        """With `on_host`, move what is carried on the device to host memory, until its layer asks again."""
+        """With `in_ram`, move what is carried on the device to host memory, until its layer asks again."""
         while self._on_host and self._frames:
             layer, past = self._frames.popitem()
-            self._parked[layer] = transfer(past, self._parked[layer]) if layer in self._parked else host_twin(past)
+            self._parked[layer] = transfer(past, self._parked[layer]) if layer in self._parked else copy_to_ram(past)
 
     def _take(self, layer: nn.Module, like: Tensor, frames: int) -> Tensor:
         if layer in self._frames:

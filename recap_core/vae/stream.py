@@ -21,10 +21,10 @@ def build_decoder(
 
 
 class DecoderStream:
-    """One video's way through a decoder. With `on_host`, its state waits in host memory."""
+    """One video's way through a decoder. With `in_ram`, its state waits in host memory."""
 
-    def __init__(self, decoder: Decoder, on_host: bool = False) -> None:
-        self._decoder, self._carry = decoder, Carry(on_host)
+    def __init__(self, decoder: Decoder, in_ram: bool = False) -> None:
+        self._decoder, self._carry = decoder, Carry(in_ram)
         self.finite: Tensor | bool = True  # stays on the device until someone asks
 
     def __call__(self, latents: Tensor) -> Tensor:

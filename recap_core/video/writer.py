@@ -16,8 +16,8 @@ from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 from ..errors import RecapError
 from ..files import atomic
+from ..files.names import PARTIAL, check_free, free_names
 from ..geometry import FPS
-from ..names import PARTIAL, check_free, free_names
 
 CRF = 14  # visually lossless: ComfyUI's Save Video copies these packets, so this is the final quality
 BT709 = 1  # FFmpeg's code for the matrix, the primaries and the transfer curve alike

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..geometry import PATCH, frame_of
+from ..geometry import PATCH, latent_frame_of
 from ..trace import STILL_HELD, Trace
 from .tiles import cut, pinned_tiles, tiled
 
@@ -21,13 +21,13 @@ class BankPainter:
 
     def paint(self, picture: np.ndarray) -> np.ndarray:
         """Take the next picture, and give it back with its frame's admitted patches outlined."""
-        marked, frame = picture.copy(), frame_of(self._seen)
+        marked, frame = picture.copy(), latent_frame_of(self._seen)
         patches = cut(marked, self._trace.grid)
         if frame >= len(self._admitted):
             return picture
         admitted = self._admitted[frame]
         tiles, until = patches[admitted], self._trace.until[frame].numpy()[admitted]
-        if frame > frame_of(self._seen - 1) or not self._seen:
+        if frame > latent_frame_of(self._seen - 1) or not self._seen:
             stays = self._until > frame // self._trace.block_frames
             self._tiles = np.concatenate([self._tiles[stays], tiles])
             self._until = np.concatenate([self._until[stays], until])

@@ -17,7 +17,7 @@ import numpy as np
 from PIL import Image
 
 from ..errors import RecapError
-from ..geometry import PATCH, PICTURES_PER_FRAME, frame_of, pictures_in
+from ..geometry import FRAMES_PER_LATENT, PATCH, frames_in, latent_frame_of
 from ..trace import STILL_HELD, Trace
 from ..video.writer import VideoWriter
 from .tiles import cut, pinned_tiles, tiled
@@ -29,10 +29,10 @@ PLAYER_CRF = 23
 
 def check_length(trace: Trace, pictures: int) -> None:
     """A trace's last block may run past its video's end, and a video's last pictures may not fill a frame."""
-    frames, last = len(trace.scores), frame_of(pictures - 1)
+    frames, last = len(trace.scores), latent_frame_of(pictures - 1)
     if not frames - trace.block_frames <= last <= frames:
         raise RecapError(
-            f"The video has {pictures} pictures, but the trace is of one with {pictures_in(frames)}. "
+            f"The video has {pictures} pictures, but the trace is of one with {frames_in(frames)}. "
             "Connect both to the same node."
         )
 
@@ -89,9 +89,9 @@ def _admitted_tiles(trace: Trace, pictures: Iterable[np.ndarray], writer: VideoW
     admitted, tiles = trace.admitted.numpy(), None
     for number, picture in enumerate(pictures):
         writer.write(picture[None, : trace.grid.rows * PATCH, : trace.grid.cols * PATCH])
-        if (frame := frame_of(number)) < len(admitted):
+        if (frame := latent_frame_of(number)) < len(admitted):
             tiles = cut(picture, trace.grid)[admitted[frame]]
-            if number % PICTURES_PER_FRAME == 0:
+            if number % FRAMES_PER_LATENT == 0:
                 yield tiles
                 tiles = None
     if tiles is not None:

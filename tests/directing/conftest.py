@@ -22,7 +22,7 @@ def film(models, request, stem):
     blocks = []
     with Journal(stem, keep=True) as journal:
         result = generate(models, request, journal=journal, on_block=blocks.append)
-    return result, models.decoder and torch.cat([block.pictures for block in blocks]), Run.load(journal.folder)
+    return result, models.decoder and torch.cat([block.frames for block in blocks]), Run.load(journal.folder)
 
 
 def kill_after(blocks, arguments):

@@ -7,10 +7,10 @@ import torch
 from safetensors.torch import save_file
 
 from recap_core.errors import RecapError
-from recap_core.fingerprint import Fingerprint
 from recap_core.generate import generate
 from recap_core.memory import POLICIES
 from recap_core.memory.policy import BASELINE, MemorySettings
+from recap_core.model.fingerprint import Fingerprint
 from recap_core.model.lora import read_lora
 from recap_core.novelty.history import RecentScorer
 from recap_core.presets import LONGLIVE, TWO_STEPS

@@ -35,7 +35,7 @@ def raising(error):
 
 def check_recovery(models, whole, folder, blocks):
     run, pictures = Run.load(folder / "v.run"), list(VideoReader(folder / "v.partial.mp4"))
-    assert run.frames == 3 * blocks
+    assert run.latent_frames == 3 * blocks
     generate(models, run.resume(), folder / "v.mp4")
     assert (folder / "v.mp4").read_bytes() == whole[1].read_bytes()
     assert sorted(path.name for path in folder.iterdir()) == ["v.mp4", "v.partial.mp4", "v.run"]

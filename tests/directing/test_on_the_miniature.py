@@ -15,7 +15,7 @@ from PIL import Image
 from recap_core.cli import main
 from recap_core.files import read_tensors
 from recap_core.generate import generate
-from recap_core.geometry import pictures_in
+from recap_core.geometry import frames_in
 from recap_core.latents import load_latents
 from recap_core.mini import VAE, world
 from recap_core.mini.judge import Look, Sightings
@@ -57,7 +57,7 @@ def shots(seed, *balls):
     scene, ball = world.SCENES[seed % 3], world.SUBJECTS[1 + seed // 3 % 2]
     prompts = [Prompt(embeds(scene, ball if there else "empty"), 3 * n, cut=n > 0) for n, there in enumerate(balls)]
     frames = 3 * len(balls)
-    return Request(tuple(prompts), pictures_in(frames), *MINI.size, seed, MINI, scores=torch.zeros(frames, 8, 8))
+    return Request(tuple(prompts), frames_in(frames), *MINI.size, seed, MINI, scores=torch.zeros(frames, 8, 8))
 
 
 def seen(request):

@@ -58,7 +58,7 @@ def test_a_pinned_run_continues_exactly_wherever_its_cache_is(models, tmp_path, 
     pins = (pin("a", block=backbone.block), replace(pin("b", block=backbone.block), embeds=golden.embeds("own")))
     request = scored(9, prompts=prompts, pictures=33, backbone=backbone, pins=pins)
     resumed = film(models, replace(request, pictures=21), tmp_path / "run")[2].resume(pictures=33)
-    found = generate(models, replace(resumed, scores=request.scores), tuning=Tuning(cache_on_host=True))
+    found = generate(models, replace(resumed, scores=request.scores), tuning=Tuning(cache_in_ram=True))
     assert torch.equal(found.latents, generate(models, request).latents)
     assert with_pins(resumed, pins) is resumed
     with pytest.raises(RecapError, match=r"run\.run was made with other pins"):

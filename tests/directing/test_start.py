@@ -53,7 +53,7 @@ def test_a_start_fills_whole_blocks_and_ends_with_its_last_picture(encoder, coun
 
 def test_only_a_backbone_that_was_not_trained_for_it_says_so(encoder):
     trained = start_from(small_models.request(backbone=FRAMEWISE), noise(1), encoder)
-    assert trained.given_frames == 1 and "not trained" not in "".join(notes(trained))
+    assert trained.given_latent_frames == 1 and "not trained" not in "".join(notes(trained))
     assert "self-forcing was not trained" in "".join(notes(start_from(small_models.request(), noise(1), encoder)))
 
 

@@ -7,10 +7,10 @@ import torch
 
 from recap_core.errors import RecapError
 from recap_core.generate import generate
+from recap_core.job.seeds import parse_seeds
 from recap_core.memory.policy import MemorySettings
 from recap_core.notes import notes
 from recap_core.request import Models
-from recap_core.seeds import parse_seeds
 from recap_core.timeline import clock, encode_timeline, parse_time, parse_timeline, read_timeline
 from tests import golden_cases as golden
 from tests import small_models

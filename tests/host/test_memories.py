@@ -10,7 +10,7 @@ from transformers import Dinov2Config, Dinov2Model
 
 from recap_core.dino import load_dino
 from recap_core.generate import generate
-from recap_core.geometry import FPS, pictures_in
+from recap_core.geometry import FPS, frames_in
 from recap_core.novelty.diversity import diversity_scorers
 from recap_core.novelty.history import RandomScorer, RecentScorer
 from recap_core.presets import ONE_STEP
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.host
 def backbone_alone(server, graph, frames, positions="auto", **loader):
     save_file(golden.weights(), server.file("models/diffusion_models/repackaged.safetensors"))
     graph = change(graph, "loader", checkpoint="repackaged.safetensors", **loader)
-    return change(graph, "sampler", model=["loader", 0], seconds=pictures_in(frames) / FPS, positions=positions)
+    return change(graph, "sampler", model=["loader", 0], seconds=frames_in(frames) / FPS, positions=positions)
 
 
 @pytest.mark.parametrize(("case", "positions"), [("h_longlive_infinity", "auto"), ("f_longlive", "absolute")])
@@ -65,7 +65,7 @@ def test_one_step_takes_four_for_its_first_frame_only(server, graph):
 @pytest.mark.parametrize("memory", RIVALS)
 def test_rival(server, graph, memory):
     graph["rival"] = server.node("RecapRivalMemory", model=["loader", 0], memory=memory)
-    graph = change(graph, "sampler", model=["rival", 0], seconds=pictures_in(30) / FPS, width=48, height=32)
+    graph = change(graph, "sampler", model=["rival", 0], seconds=frames_in(30) / FPS, width=48, height=32)
     assert golden.distance(latents(server, graph), AUTHORS[memory][:, :30]) < golden.TOLERANCE
 
 
@@ -94,7 +94,7 @@ def test_admission_rules(server, graph):
 
 def test_the_template_saves_five_videos_that_start_alike_and_end_apart(server):
     graph = without_text_encoder(server, as_graph(server, read_template("Compare memories")))
-    graph = change(graph, *find(graph, "PrimitiveFloat"), value=pictures_in(27) / FPS)
+    graph = change(graph, *find(graph, "PrimitiveFloat"), value=frames_in(27) / FPS)
     samplers = find(graph, "RecapAutoregressiveSampler")
     for sampler in samplers:
         graph = change(graph, sampler, width=32, height=32)

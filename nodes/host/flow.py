@@ -6,10 +6,10 @@ from typing import Any
 import folder_paths
 from comfy_api.latest import io
 
-from ..recap_core.errors import opencv
-from ..recap_core.novelty.flow import RAFT_FILE, RAFT_ITERATIONS, Flow, Raft, dis, fetch_raft, load_raft
+from ...recap_core.errors import opencv
+from ...recap_core.novelty.flow import RAFT_FILE, RAFT_ITERATIONS, Flow, Raft, dis, fetch_raft, load_raft
+from ..sockets import OpticalFlowSocket
 from .helpers import helper_patcher
-from .sockets import OpticalFlowSocket
 
 FOLDER = "optical_flow"
 

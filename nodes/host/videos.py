@@ -12,8 +12,8 @@ from typing import Any
 import folder_paths
 from comfy_api.latest import InputImpl, Types
 
-from ..recap_core.chain.append import append
-from ..recap_core.video.reader import VideoReader
+from ...recap_core.chain.append import append
+from ...recap_core.video.reader import VideoReader
 from .progress import check_cancelled
 
 

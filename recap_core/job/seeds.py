@@ -2,8 +2,8 @@
 
 import re
 
-from .errors import RecapError, check_range
-from .request import MAX_SEED
+from ..errors import RecapError, check_range
+from ..request import MAX_SEED
 
 MAX_SEEDS = 1000
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..recap_core.errors import RecapError
+from ...recap_core.errors import RecapError
 
 
 def verdict(check: Callable[..., object], *values: Any) -> bool | str:

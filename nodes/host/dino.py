@@ -6,8 +6,8 @@ from typing import Any
 import folder_paths
 from torch import nn
 
-from ..recap_core.dino import DINO_REPO, Dino, load_dino
-from ..recap_core.errors import RecapError
+from ...recap_core.dino import DINO_REPO, Dino, load_dino
+from ...recap_core.errors import RecapError
 from .helpers import helper_patcher
 
 

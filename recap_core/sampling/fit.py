@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from itertools import product
 
-from .devices import free_memory, host_memory
-from .errors import RecapError
-from .geometry import LATENT_CHANNELS
-from .model.cache import KVCache
-from .model.text import TEXT_TOKENS
-from .request import Models, Request, Tuning
-from .vae.layers import Footprint
+from ..devices import free_memory, total_ram
+from ..errors import RecapError
+from ..geometry import LATENT_CHANNELS
+from ..model.cache import KVCache
+from ..model.text import TEXT_TOKENS
+from ..request import Models, Request, Tuning
+from ..vae.layers import Footprint
 
 HEADROOM = 1.15  # on short-lived tensors, for kernel workspaces and a fragmented heap
 FLOW_BYTES_PER_TOKEN = 100_000  # RAFT's activations for a block; its correlation volume comes on top
@@ -17,8 +17,8 @@ FLOW_BYTES_PER_TOKEN = 100_000  # RAFT's activations for a block; its correlatio
 
 @dataclass(frozen=True)
 class Placement:
-    cache_on_host: bool = False
-    decoder_on_host: bool = False
+    cache_in_ram: bool = False
+    decoder_in_ram: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,20 +50,20 @@ class Needs:
             text=2 * shape.layers * TEXT_TOKENS * shape.dim * dtype.itemsize,
             transformer_work=queries * (2 * shape.ffn_dim + 6 * shape.dim) * dtype.itemsize,
             picture_work=max(4 * tokens * decoder.work, flow),
-            latents=request.frames * LATENT_CHANNELS * 4 * tokens * 4,
+            latents=request.latent_frames * LATENT_CHANNELS * 4 * tokens * 4,
         )
 
     def on_device(self, placement: Placement, overlap: bool = False) -> int:
         work = (self.transformer_work, self.picture_work)
         return (
-            (self.cache_layer if placement.cache_on_host else self.cache)
-            + (self.decoder_layer if placement.decoder_on_host else self.decoder_state)
+            (self.cache_layer if placement.cache_in_ram else self.cache)
+            + (self.decoder_layer if placement.decoder_in_ram else self.decoder_state)
             + self.text
             + int(HEADROOM * (sum(work) if overlap else max(work)))
         )
 
-    def on_host(self, placement: Placement) -> int:
-        return self.latents + self.cache * placement.cache_on_host + self.decoder_state * placement.decoder_on_host
+    def in_ram(self, placement: Placement) -> int:
+        return self.latents + self.cache * placement.cache_in_ram + self.decoder_state * placement.decoder_in_ram
 
 
 def place(models: Models, request: Request, tuning: Tuning) -> Placement:
@@ -74,7 +74,7 @@ def place(models: Models, request: Request, tuning: Tuning) -> Placement:
 
 def fit(needs: Needs, free: float, tuning: Tuning) -> Placement:
     """The quickest placement that fits in `free` bytes, of those that `tuning` leaves open."""
-    choices = ((False, True) if fixed is None else (fixed,) for fixed in (tuning.cache_on_host, tuning.decoder_on_host))
+    choices = ((False, True) if fixed is None else (fixed,) for fixed in (tuning.cache_in_ram, tuning.decoder_in_ram))
     placements = [Placement(*choice) for choice in product(*choices)]
     placement = next((p for p in placements if needs.on_device(p, tuning.overlap) <= free), None)
     if placement is None:
@@ -83,9 +83,9 @@ def fit(needs: Needs, free: float, tuning: Tuning) -> Placement:
             f"besides the weights, and {free / 1e9:.1f} GB is free. Lower the width and height, "
             "or use the tiny decoder or fp8 weights."
         )
-    if needs.on_host(placement) > host_memory():
+    if needs.in_ram(placement) > total_ram():
         raise RecapError(
-            f"This video needs {needs.on_host(placement) / 1e9:.1f} GB of RAM, {needs.latents / 1e9:.1f} GB of it "
-            f"for its latents, and the machine has {host_memory() / 1e9:.1f} GB. Make it smaller or shorter."
+            f"This video needs {needs.in_ram(placement) / 1e9:.1f} GB of RAM, {needs.latents / 1e9:.1f} GB of it "
+            f"for its latents, and the machine has {total_ram() / 1e9:.1f} GB. Make it smaller or shorter."
         )
     return placement

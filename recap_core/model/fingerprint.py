@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .devices import DTYPES, device_name
-from .geometry import LATENT_CHANNELS
-from .model.attention import attend
-from .model.forward import Transformer
+from ..devices import DTYPES, device_name
+from ..geometry import LATENT_CHANNELS
+from .attention import attend
+from .forward import Transformer
 
 FLOAT32_TOLERANCE = 1e-4
 ELSEWHERE = 4  # how much further rounding may take the output on another device or in another precision

@@ -4,7 +4,7 @@ import os
 from itertools import count
 from pathlib import Path
 
-from .errors import RecapError
+from ..errors import RecapError
 
 PARTIAL = ".partial.mp4"  # a video that is still being written
 RUN = ".run"  # a run's folder

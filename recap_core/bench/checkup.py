@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from .devices import device_name, free_memory, host_memory
-from .generate import generate
-from .geometry import pictures_in
-from .model.routes import choose_route
-from .request import Models, Request, Tuning
-from .video.reader import VideoReader
+from ..devices import device_name, free_memory, total_ram
+from ..generate import generate
+from ..geometry import frames_in
+from ..model.routes import choose_route
+from ..request import Models, Request, Tuning
+from ..video.reader import VideoReader
 
 PACKAGES = ("comfyui-recap-forcing", "torch", "torchvision", "numpy", "safetensors", "av", "transformers")
 MIN_CONTRAST = 4  # levels of 255; a flat picture has none
@@ -31,7 +31,7 @@ class Finding:
 def describe_machine(device: torch.device, dtype: torch.dtype) -> list[str]:
     versions = {(each.name or "").lower(): each.version for each in metadata.distributions()}
     return [
-        f"{platform.platform()}, Python {platform.python_version()}, {host_memory() / 1e9:.0f} GB of RAM",
+        f"{platform.platform()}, Python {platform.python_version()}, {total_ram() / 1e9:.0f} GB of RAM",
         ", ".join(f"{name} {versions.get(name, 'absent')}" for name in PACKAGES),
         f"{device_name(device)}, {dtype}, {free_memory(device) / 1e9:.1f} GB free",
         f"CUDA {torch.version.cuda}, ROCm {torch.version.hip}, attention route {choose_route(device, dtype)}",
@@ -67,9 +67,9 @@ def check_run(models: Models, request: Request, tuning: Tuning, video: Path, ove
         fired = float((result.trace.scores[1:] > 0).float().mean())
         yield Finding(fired < 0.9, f"{fired:.1%} of patches scored as new; ordinary footage gives about 8%.")
 
-    frames = min(request.frames, 3 * request.backbone.block)
-    shorter = replace(request, pictures=pictures_in(frames))
-    again = generate(models, shorter, tuning=Tuning(cache_on_host=True, decoder_on_host=True)).latents
+    frames = min(request.latent_frames, 3 * request.backbone.block)
+    shorter = replace(request, pictures=frames_in(frames))
+    again = generate(models, shorter, tuning=Tuning(cache_in_ram=True, decoder_in_ram=True)).latents
     gap = float((again - result.latents[:, :frames]).norm() / again.norm())
     yield Finding(gap <= (0.1 if tuning.compile else 0), f"A shorter run with its caches in RAM differs by {gap:.1e}.")
 

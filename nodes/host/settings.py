@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..recap_core.memory.policy import BASELINE, MemorySettings
-from ..recap_core.novelty.scorer import ScorerMaker
+from ...recap_core.memory.policy import BASELINE, MemorySettings
+from ...recap_core.novelty.scorer import ScorerMaker
 
 KEY = "recap_forcing"
 

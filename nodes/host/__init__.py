@@ -1,0 +1,1 @@
+"""Adapters between ComfyUI, the host, and `recap_core`."""
