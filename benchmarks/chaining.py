@@ -56,7 +56,7 @@ def memory(clip: VideoReader, folder: Path, args: argparse.Namespace) -> None:
     finally:
         server.stop()
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(f"{result.pictures} frames of {result.width}x{result.height} at {result.fps} fps")
+    print(f"{result.frame_count} frames of {result.width}x{result.height} at {result.fps} fps")
     print(f"peak {used.ru_maxrss * 1024 / 1e9:.2f} GB, {used.ru_utime + used.ru_stime:.0f} CPU s")
 
 
@@ -74,7 +74,7 @@ def writer(clip: VideoReader, folder: Path, args: argparse.Namespace) -> None:
 
 def interpolation(clip: VideoReader, folder: Path, args: argparse.Namespace) -> None:
     """Every tenth frame is left out, and made again from its neighbours."""
-    triples = torch.stack([read_range(clip, start, 3, 0, torch.inf)[0] for start in range(0, clip.pictures - 2, 10)])
+    triples = torch.stack([read_range(clip, start, 3, 0, torch.inf)[0] for start in range(0, clip.frame_count - 2, 10)])
     flows: dict[str, Flow] = {"dis": dis} | ({"raft": Raft(load_raft(args.raft))} if args.raft else {})
     made = {"repeat": triples[:, 0], "fade": triples[:, ::2].mean(1)}
     for name, flow in flows.items():

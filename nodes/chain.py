@@ -61,7 +61,7 @@ class VideoFrames(io.ComfyNode):
     def execute(cls, video: Any, start: int, count: int, overlap: int) -> io.NodeOutput:
         reader, free = read_video(video), management.get_free_memory(torch.device("cpu"))
         images, overlap = read_range(reader, start, count, overlap, free, check_cancelled)
-        return io.NodeOutput(images, float(reader.fps), overlap, start + len(images) - overlap, reader.pictures)
+        return io.NodeOutput(images, float(reader.fps), overlap, start + len(images) - overlap, reader.frame_count)
 
 
 class AppendFrames(io.ComfyNode):
@@ -179,7 +179,7 @@ class UpscaleInterpolate(io.ComfyNode):
         upscaler = None if upscale_model is None else _upscaler(upscale_model)
         interpolator = None if multiplier == 1 else _interpolator(interp_model, multiplier, flow)
         with _videos.new() as (path, result):
-            progress = Progress(reader.pictures, PREVIEW_INTERVAL).reach
+            progress = Progress(reader.frame_count, PREVIEW_INTERVAL).reach
             enhance(reader, path, upscaler, interpolator, scale=scale, on_pictures=progress)
         return io.NodeOutput(result)
 

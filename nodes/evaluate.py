@@ -98,7 +98,7 @@ class Evaluate(io.ComfyNode):
             check_size(reader.width, reader.height, focus)
 
         instruments = _instruments(identity_model, flow_choice)
-        advance = Progress(sum(reader.pictures for reader in readers.values())).step
+        advance = Progress(sum(reader.frame_count for reader in readers.values())).step
         evaluations = [
             evaluate(reader, instruments, focus, trace if name == "video" else None, name=name, on_picture=advance)
             for name, reader in readers.items()

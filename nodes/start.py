@@ -15,7 +15,8 @@ from ..recap_core.geometry import FPS
 from ..recap_core.latents import from_host_latent
 from ..recap_core.request import Prompt, Request
 from ..recap_core.runs import Run
-from ..recap_core.start import Pictures, start_from
+from ..recap_core.start import start_from
+from ..recap_core.video.stills import Frames
 from .host.models import host_encoder
 from .host.progress import check_cancelled
 from .host.videos import read_video
@@ -28,7 +29,7 @@ StartSocket = io.Custom("RECAP_START")
 class Start:
     """One of these at most. Pictures wait for the sampler, which knows the size, the block and the VAE."""
 
-    pictures: Pictures | None = None
+    pictures: Frames | None = None
     video: Any = None  # kept as it came, because its file may last only as long as it does
     latents: Tensor | None = None
     run: Run | None = None

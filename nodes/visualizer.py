@@ -17,8 +17,8 @@ from ..recap_core.memory.policy import MAX_BANK_FRAMES
 from ..recap_core.novelty.flow import RAFT_ITERATIONS
 from ..recap_core.novelty.inspect import native_size, score_pictures, trace_scores
 from ..recap_core.novelty.scorer import FlowScorer, NoveltySettings
-from ..recap_core.start import cover
 from ..recap_core.trace import Trace
+from ..recap_core.video.stills import cover
 from ..recap_core.video.writer import VideoWriter
 from ..recap_core.visual.painter import BankPainter
 from ..recap_core.visual.report import check_length, write_report
@@ -73,8 +73,8 @@ class BankVisualizer(io.ComfyNode):
         if trace is None:
             video, trace = TraceVideo.execute(video, 1, flow="raft", flow_iterations=RAFT_ITERATIONS).args
         reader, painter = read_video(video), BankPainter(trace)
-        check_length(trace, reader.pictures)
-        progress = Progress(reader.pictures)
+        check_length(trace, reader.frame_count)
+        progress = Progress(reader.frame_count)
 
         def painted() -> Iterator[np.ndarray]:
             for picture in reader:
@@ -123,12 +123,12 @@ class TraceVideo(io.ComfyNode):
     ) -> io.NodeOutput:
         reader = read_video(video)
         reader.fps = Fraction(FPS)
-        if (seconds := reader.pictures / FPS) > MAX_SECONDS:
+        if (seconds := reader.frame_count / FPS) > MAX_SECONDS:
             raise RecapError(f"The video lasts {seconds / 60:.0f} minutes. Trim it to {MAX_SECONDS // 60} or fewer.")
         check_range("The bank's size in frames", bank_frames, 0, MAX_BANK_FRAMES)
         if not bank_frames:
             raise RecapError("A bank of 0 frames keeps nothing. Raise 'bank_frames'.")
-        size, progress = native_size(reader.width, reader.height), Progress(reader.pictures)
+        size, progress = native_size(reader.width, reader.height), Progress(reader.frame_count)
         flow, patchers = open_flow(**flow_choice)
         device = comfy.model_management.get_torch_device()
         load_helpers(patchers)

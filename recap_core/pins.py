@@ -13,8 +13,9 @@ from .errors import RecapError, check_range
 from .geometry import PATCH, frames_in
 from .request import Pin, Request
 from .runs import Run
-from .start import BACKDROP, encode, opaque
+from .start import encode
 from .vae.wan import WanEncoder
+from .video.stills import BACKDROP, opaque
 from .visual.tiles import cut
 
 COVERED = 0.25  # a patch is pinned if more of it than this is opaque

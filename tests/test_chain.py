@@ -63,7 +63,7 @@ def scene(time):
 def test_any_range_is_a_slice_of_the_whole(tmp_path, name, codec, start):
     video = foreign(tmp_path / name, numbered(40), codec, start=start)
     whole, dice = np.stack(list(video)), random.Random(0)
-    assert video.pictures == 40 and numbers(whole) == list(range(40))
+    assert video.frame_count == 40 and numbers(whole) == list(range(40))
     for first in (0, 7, 8, 9, 39, *dice.sample(range(40), 5)):
         count, wanted = dice.randrange(12), dice.randrange(4)
         images, overlap = read_range(video, first, count, wanted, math.inf)
@@ -76,7 +76,7 @@ def test_a_range_at_another_rate_is_a_slice_too(tmp_path):
     for fps in (7, 25):
         video = VideoReader(tmp_path / "v.mp4", fps)
         whole = numbers(video)
-        assert video.pictures == len(whole)
+        assert video.frame_count == len(whole)
         assert all(numbers(video.read(start)) == whole[start:] for start in range(0, len(whole), 3))
 
 

@@ -175,7 +175,7 @@ def test_the_trace_holds_what_the_bank_does_and_memory_does_not_grow(helios, tmp
     request = request_for(helios, 5, MemorySettings())
     trace = generate(helios, request, tmp_path / "v.mp4", CPU, random_scorer(), on_chunk=on_chunk)
     assert sizes[1] - sizes[0] < 16 * 4 * 8 * 8 * 4  # less than half of a chunk's latents
-    assert (VideoReader(tmp_path / "v.mp4").pictures, len(trace.scores)) == (165, 42)
+    assert (VideoReader(tmp_path / "v.mp4").frame_count, len(trace.scores)) == (165, 42)
     for done in range(1, 6):
         scores = torch.stack(chunks[:done])
         best = torch.unravel_index(scores.flatten().argsort(descending=True)[:TOKENS], scores.shape)
@@ -241,7 +241,7 @@ def test_the_command_makes_a_video_and_a_trace(words, tmp_path):
     (tmp_path / "v.mp4").write_text("older")
     run_command(*words, *size, "--overwrite", "--flow", "dis", "--save-trace", tmp_path / "t.safetensors")
     video, trace = VideoReader(tmp_path / "v.mp4"), Trace.load(tmp_path / "t.safetensors")
-    assert (video.pictures, video.fps, trace.capacity, len(trace.scores)) == (36, 24, TOKENS, 10)
+    assert (video.frame_count, video.fps, trace.capacity, len(trace.scores)) == (36, 24, TOKENS, 10)
 
 
 @pytest.mark.parametrize(

@@ -55,4 +55,4 @@ def test_chain_functions(clip, write):
         write(clip, path, on_pictures=pytest.fail)
     assert path.read_bytes() == b"older"
     write(clip, path, overwrite=True)
-    assert VideoReader(path).pictures >= 9
+    assert VideoReader(path).frame_count >= 9

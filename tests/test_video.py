@@ -119,7 +119,7 @@ def test_wide_pixels_are_made_square_whatever_the_titles_encoding(tmp_path):
 def test_half_a_download_is_refused(tmp_path, name, codec):
     noise = np.random.default_rng(0).integers(0, 255, (24, 64, 64, 3), np.uint8)
     whole = (ours if name == "v.mp4" else partial(foreign, codec=codec))(tmp_path / name, noise, fps=4)
-    assert whole.pictures == 24
+    assert whole.frame_count == 24
     data = (tmp_path / name).read_bytes()
     for share in (0.4, 0.6, 0.8):
         with pytest.raises(RecapError, match=r"incomplete: it holds [1-5]\.\d s of its 6\.0 s"):
@@ -137,7 +137,7 @@ def test_a_partial_file_plays_wherever_the_disk_fills(tmp_path):
                     writer.write(batch)
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        assert levels(writer.partial) == list(range(max(5, VideoReader(writer.partial).pictures)))
+        assert levels(writer.partial) == list(range(max(5, VideoReader(writer.partial).frame_count)))
 
 
 def test_a_picture_that_a_kill_cut_short_is_not_counted(tmp_path):
@@ -145,7 +145,7 @@ def test_a_picture_that_a_kill_cut_short_is_not_counted(tmp_path):
         writer.write(np.random.default_rng(0).integers(0, 255, (9, 64, 64, 3), np.uint8))
         raise KeyboardInterrupt
     video = VideoReader(io.BytesIO(writer.partial.read_bytes()[:-1500]))
-    assert video.pictures == len(list(video)) == 8
+    assert video.frame_count == len(list(video)) == 8
 
 
 def test_what_is_not_a_video_is_named(tmp_path):

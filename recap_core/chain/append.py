@@ -59,7 +59,7 @@ def append(
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent) as scratch:
-        seconds, source = ((video.pictures if video else 0) + len(images) - skip) / rate, sound or video
+        seconds, source = ((video.frame_count if video else 0) + len(images) - skip) / rate, sound or video
         track = prepare_sound(source, seconds, Path(scratch, "sound.mp4")) if source else None
         parts = [write(Path(scratch, "new.mp4"), (to_pictures(image[None])[0] for image in images[skip:]))]
         if video is not None:

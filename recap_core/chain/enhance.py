@@ -64,7 +64,7 @@ def enhance(
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent) as scratch, torch.no_grad():
         fps, done, last = video.fps * multiplier, 0, None
-        sound = prepare_sound(video, ((video.pictures - 1) * multiplier + 1) / fps, Path(scratch, "sound.mp4"))
+        sound = prepare_sound(video, ((video.frame_count - 1) * multiplier + 1) / fps, Path(scratch, "sound.mp4"))
         with VideoWriter(Path(scratch, "silent.mp4"), width, height, fps) as writer:
             for images in _pieces(video, length):
                 done += len(images)

@@ -35,10 +35,10 @@ def read_range(
     """`count` pictures (0 for all) from `start`, led by up to `overlap` earlier ones, and how many lead."""
     if min(start, count, overlap) < 0:
         raise RecapError("The start, the count and the overlap cannot be negative.")
-    if start >= video.pictures:
-        raise RecapError(f"The video has frames 0 to {video.pictures - 1}, so a range cannot start at {start}.")
+    if start >= video.frame_count:
+        raise RecapError(f"The video has frames 0 to {video.frame_count - 1}, so a range cannot start at {start}.")
     overlap = min(overlap, start)
-    length = overlap + min(count or video.pictures, video.pictures - start)
+    length = overlap + min(count or video.frame_count, video.frame_count - start)
     check_fits(length, video.width, video.height, free_bytes)
     images, done = torch.empty(length, video.height, video.width, 3), 0
     for done, picture in enumerate(islice(video.read(start - overlap), length), 1):

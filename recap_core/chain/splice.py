@@ -23,7 +23,7 @@ def can_splice(first: VideoReader, second: VideoReader) -> bool:
             return False
         one.seek(0)
         packets = [packet.is_discard for packet in one.demux(stream) if packet.size]
-    return not any(packets) and len(packets) == first.pictures
+    return not any(packets) and len(packets) == first.frame_count
 
 
 def splice(parts: Sequence[VideoReader], sound: Path | None, path: Path) -> None:

@@ -16,9 +16,10 @@ from ..pins import carry_bank, masked, pin_picture
 from ..presets import BACKBONES
 from ..request import Prompt, Request, pinnable
 from ..runs import Run, with_pins
-from ..start import build_encoder, count_start, read_picture, read_pictures, start_from
+from ..start import build_encoder, count_start, start_from
 from ..timeline import parse_time, read_timeline
 from ..vae.wan import WanEncoder
+from ..video.stills import read_frames, read_image
 from . import options
 from .options import path
 
@@ -85,7 +86,7 @@ class Direction:
         self._args, self._backbone = args, BACKBONES[args.backbone]
         self._cues = read_timeline(args.timeline) if args.timeline else []
         self._embeds = options.read_embeds(args.prompt_embeds) if args.prompt_embeds else None
-        self._pictures = read_pictures(args.start) if args.start else None
+        self._pictures = read_frames(args.start) if args.start else None
         self._given = load_latents(args.start_latents) if args.start_latents else None
         self._run = Run.load(args.earlier) if args.earlier else None
         if self._run and args.branch_at is not None:
@@ -140,4 +141,4 @@ class Direction:
 def _reference(picture: Path, *masks: Path) -> np.ndarray:
     if len(masks) > 1:
         raise RecapError("--pin takes a picture and at most one mask. Repeat --pin for more pictures.")
-    return masked(read_picture(picture), read_picture(masks[0])) if masks else read_picture(picture)
+    return masked(read_image(picture), read_image(masks[0])) if masks else read_image(picture)

@@ -87,4 +87,4 @@ def run(args: argparse.Namespace) -> None:
 
 def _log(video: VideoReader, number: int) -> None:
     if number and number % math.ceil(30 * video.fps) == 0:
-        log.info("%s: %.0f of %.0f s", printable(video.name), number / video.fps, video.pictures / video.fps)
+        log.info("%s: %.0f of %.0f s", printable(video.name), number / video.fps, video.frame_count / video.fps)

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from ..errors import RecapError
-from ..start import read_picture
 from ..timeline import parse_time
+from ..video.stills import read_image
 
 GREY = (124, 116, 104)  # ImageNet's mean, which DINOv2 sees as zero
 
@@ -68,5 +68,5 @@ def parse_windows(text: str) -> tuple[Window, Window]:
 
 def read_mask(path: Path) -> Image.Image:
     """Transparent parts count as black."""
-    picture = Image.fromarray(read_picture(path))
+    picture = Image.fromarray(read_image(path))
     return Image.alpha_composite(Image.new("RGBA", picture.size, "black"), picture).convert("L")

@@ -18,6 +18,8 @@ from ..geometry import FPS
 # swscale's BICUBIC, FULL_CHR_H_INT and ACCURATE_RND. Its default darkens a video by one level at each reading.
 EXACT_COLOUR = 0x4 | 0x2000 | 0x40000
 FULL_RANGE, BT601 = 2, 5  # FFmpeg's codes
+# A title need not be UTF-8. PyAV 19 knows that, and has dropped the option.
+ANY_TITLE: dict[str, Any] = {"metadata_errors": "ignore"} if hasattr(InputContainer, "metadata_errors") else {}
 STATE_THEIR_LENGTH = {"mp4", "matroska"}  # MOV and WebM included. FFmpeg estimates the length of most others.
 
 
@@ -50,7 +52,7 @@ class VideoReader:
         return self.read(0)
 
     @cached_property
-    def pictures(self) -> int:
+    def frame_count(self) -> int:
         """How many there are, found without decoding."""
         with self.open() as container:
             stream = container.streams.video[0]
@@ -147,7 +149,7 @@ class VideoReader:
             raise RecapError(f"There is no file at {source}.")
         try:
             file = str(source.absolute()) if isinstance(source, Path) else source
-            with av.open(file, "r", metadata_errors="ignore") as container:  # a title need not be UTF-8
+            with av.open(file, "r", **ANY_TITLE) as container:
                 if container.format.name in ("concat", "hls", "dash"):
                     raise RecapError(f"{self.name} is a list of other files, not a video. Use the video itself.")
                 if not container.streams.video:

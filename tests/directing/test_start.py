@@ -11,8 +11,9 @@ from recap_core.generate import generate
 from recap_core.latents import load_latents, save_latents
 from recap_core.notes import notes
 from recap_core.presets import FRAMEWISE
-from recap_core.start import encode, opaque, read_pictures, start_from
+from recap_core.start import encode, start_from
 from recap_core.video.reader import VideoReader
+from recap_core.video.stills import opaque, read_frames
 from recap_core.video.writer import VideoWriter
 from tests import golden_cases as golden
 from tests import small_models
@@ -70,7 +71,7 @@ def test_rotated_wide_transparent_and_deep_pictures_equal_the_plain_one(encoder,
     Image.fromarray(plain[..., 0].astype(np.uint16) * 257).save(tmp_path / "deep.png")
     Image.fromarray(plain[..., 0] / np.float32(255)).save(tmp_path / "float.tiff")
     for path in tmp_path.iterdir():
-        assert torch.equal(given(read_pictures(path), encoder), given([plain], encoder)), path.name
+        assert torch.equal(given(read_frames(path), encoder), given([plain], encoder)), path.name
 
 
 def test_a_clip_at_another_rate_through_the_command_line(recap, files, encoder, tmp_path):
@@ -91,7 +92,7 @@ def test_an_animated_picture_is_a_clip_with_its_timing_and_transparency(tmp_path
         frame[:16] = frame[:, :2] = (*[100 * number] * 3, 255)
     first, *rest = map(Image.fromarray, frames)
     first.save(path := tmp_path / f"a.{kind}", save_all=True, append_images=rest, duration=[130, 60, 190])
-    pictures = np.stack([opaque(picture) for picture in read_pictures(path)])
+    pictures = np.stack([opaque(picture) for picture in read_frames(path)])
     assert (pictures[:, 4, 4, 1] / 100).round().tolist() == [0, 0, 1, 2, 2, 2]
     assert abs(pictures[:, 28, 16:] - 128.0).max() <= 2
 
@@ -107,4 +108,4 @@ def test_files_that_are_not_pictures_are_named(tmp_path):
     (tmp_path / "words.jpg").write_text("not a picture")
     for name in ("half.png", "words.jpg", "missing.png"):
         with pytest.raises(RecapError, match=name):
-            read_pictures(tmp_path / name)
+            read_frames(tmp_path / name)

@@ -125,4 +125,4 @@ def test_the_template_saves_a_larger_smoother_video(server, source):
     (saver,) = (key for key in find(graph, "SaveVideo") if graph[key]["inputs"]["video"][0] == smooth)
     run = server.run(change(graph, sampler, seconds=0.5, width=96, height=64))
     result = VideoReader(server.saved(run, saver))
-    assert (result.pictures, result.width, result.height, result.fps) == (15, 192, 128, 32)
+    assert (result.frame_count, result.width, result.height, result.fps) == (15, 192, 128, 32)

@@ -12,9 +12,10 @@ from recap_core.generate import generate
 from recap_core.memory import MemorySettings
 from recap_core.request import Models, Prompt
 from recap_core.runs import Run
-from recap_core.start import build_encoder, read_pictures, start_from
+from recap_core.start import build_encoder, start_from
 from recap_core.vae.wan import to_model_scale
 from recap_core.video.reader import VideoReader
+from recap_core.video.stills import read_frames
 from recap_core.video.writer import VideoWriter
 from tests import golden_cases as golden
 from tests import small_models
@@ -75,7 +76,7 @@ def test_starts_equal_the_cores(server, short):
         "start.mp4": server.node("RecapStartFromVideo", video=["mp4", 0]),
     }
     for name, start in starts.items():
-        request = start_from(REQUEST, read_pictures(server.file(f"input/{name}")), encoder)
+        request = start_from(REQUEST, read_frames(server.file(f"input/{name}")), encoder)
         expected = generate(Models(golden.transformer()), request).latents
         assert golden.distance(latents(server, graph | {"start": start}), expected) < golden.TOLERANCE
 
