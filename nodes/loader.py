@@ -74,7 +74,7 @@ class LoadCausalBackbone(io.ComfyNode):
             cure = f"Save {preset.lora.url} in models/loras and choose it."
             raise RecapError(f"{backbone} needs its LoRA. {cure} {preset.terms}".strip())
         path = BUILT_IN.get(checkpoint) or Path(folder_paths.get_full_path_or_raise("diffusion_models", checkpoint))
-        weights = read_checkpoint(path, preset.weights_key)
+        weights = read_checkpoint(path, preset)
         deltas = {}
         if backbone_lora != NO_LORA:
             deltas = read_lora(Path(folder_paths.get_full_path_or_raise("loras", backbone_lora)), weights)

@@ -11,6 +11,7 @@ from recap_core.generate import generate
 from recap_core.model.checkpoint import measure, read_checkpoint
 from recap_core.model.load import build_transformer
 from recap_core.model.lora import read_lora
+from recap_core.presets import LONGLIVE
 from recap_core.request import Models
 from tests import golden_cases as golden
 from tests.small_models import SLIM, vae_weights
@@ -55,7 +56,7 @@ def test_safetensors_prefixes(tmp_path, prefix):
 
 def test_a_preset_chooses_between_two_copies_in_the_old_file_format(tmp_path):
     contents = {"generator": named("model.{}"), "generator_ema": DECOY}
-    assert_whole(read_checkpoint(store(tmp_path, contents, _use_new_zipfile_serialization=False), "generator"))
+    assert_whole(read_checkpoint(store(tmp_path, contents, _use_new_zipfile_serialization=False), LONGLIVE))
 
 
 def test_sizes_come_from_the_tensors():

@@ -139,7 +139,7 @@ def check_files(args: argparse.Namespace, *, vae: bool = True) -> None:
     if vae and args.vae:
         build_decoder(read_tensors(args.vae), torch.device("meta"), torch.float32, args.vae.name)
     if args.checkpoint:
-        weights = read_checkpoint(args.checkpoint, BACKBONES[args.backbone].weights_key)
+        weights = read_checkpoint(args.checkpoint, BACKBONES[args.backbone])
         if args.lora:
             read_lora(args.lora, weights)
     elif args.lora:
@@ -165,8 +165,8 @@ def load_models(args: argparse.Namespace, *, pictures: bool, bank: bool) -> Mode
         _local(args.checkpoint or backbone.checkpoint, "--checkpoint"),
         device,
         dtype,
-        weights_key=backbone.weights_key,
-        lora=_local(lora, "--lora") if lora else None,
+        backbone=backbone,
+        loras=[_local(lora, "--lora")] if lora else [],
         fp8=args.fp8,
     )
     return Models(transformer, decoder, scorer)

@@ -11,6 +11,7 @@ from torch import Tensor
 from ..errors import RecapError
 from ..files import check_weights, read_tensors
 from ..geometry import LATENT_CHANNELS
+from ..presets import Backbone
 from .scales import settle_scales
 from .skeleton import HEAD_DIM, WanShape, WanSkeleton
 
@@ -28,9 +29,10 @@ OTHER_MODELS = {
 ADVICE = "Use a causal Wan 2.1 text-to-video checkpoint, such as self_forcing_dmd.pt."
 
 
-def read_checkpoint(path: Path, weights_key: str = "generator_ema") -> dict[str, Tensor]:
+def read_checkpoint(path: Path, backbone: Backbone | None = None) -> dict[str, Tensor]:
     """The generator's tensors under plain Wan names, checked to be complete."""
-    contents = unwrap(read_tensors(path), weights_key, "generator_ema", "generator", "model", "state_dict")
+    wanted_copy = backbone.weights_key if backbone else "generator_ema"
+    contents = unwrap(read_tensors(path), wanted_copy, "generator_ema", "generator", "model", "state_dict")
     anchor = next((key for key in contents if key.endswith(ANCHOR)), None)
     if anchor is None:
         raise RecapError(f"{path.name} is {_guess_kind(contents)}, not a backbone. {ADVICE}")

@@ -1,11 +1,12 @@
 """Building a `Transformer` from a checkpoint, outside ComfyUI."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from ..presets import Backbone
 from .checkpoint import measure, read_checkpoint
 from .forward import Transformer
 from .lora import Delta, read_lora
@@ -35,12 +36,14 @@ def load_transformer(
     device: torch.device,
     dtype: torch.dtype,
     *,
-    weights_key: str = "generator_ema",
-    lora: Path | None = None,
+    backbone: Backbone | None = None,
+    loras: Sequence[Path] = (),
     fp8: bool = False,
 ) -> Transformer:
-    weights = read_checkpoint(checkpoint, weights_key)
-    return build_transformer(weights, device, dtype, deltas=read_lora(lora, weights) if lora else {}, fp8=fp8)
+    weights = read_checkpoint(checkpoint, backbone)
+    for lora in loras:
+        weights |= {k: weights[k].float() + d.dense().view_as(weights[k]) for k, d in read_lora(lora, weights).items()}
+    return build_transformer(weights, device, dtype, fp8=fp8)
 
 
 def build_transformer(
