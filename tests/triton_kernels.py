@@ -1,0 +1,75 @@
+"""Triton twins without a GPU: run by Triton's interpreter, and built for real cards.
+
+TRITON_INTERPRET=1 acts when Triton is imported, and on the whole process. `interpreted` switches the same
+interpreter on for one block, so that a process can also build kernels, or run them on a GPU.
+"""
+
+from collections import Counter
+from contextlib import contextmanager
+from functools import cache
+from unittest.mock import patch
+
+import pytest
+import torch
+
+from recap_core.model.kernels import twin
+
+CARDS = (86, 89, 90, 120)  # RTX 30, RTX 40, H100, RTX 50
+
+
+@contextmanager
+def interpreted():
+    """Twins run on CPU tensors, and none may fail its trial. Gives the launches, counted by kernel name."""
+    triton = pytest.importorskip("triton")
+    from triton.runtime import interpreter
+
+    launches, stand_in = Counter(), cache(interpreter.InterpretedFunction)
+
+    def launch(kernel, *args, **kwargs):
+        launches[kernel.__name__] += 1
+        return stand_in(kernel.fn).run(*args, **kwargs)
+
+    def call(kernel, *args, **kwargs):
+        return stand_in(kernel.fn).rewrite()(*args, **kwargs)
+
+    def patch_language(function, original=interpreter._patch_lang):
+        return original(_sees_the_language(triton))
+
+    with (
+        patch.object(triton.JITFunction, "run", launch),
+        patch.object(triton.JITFunction, "__call__", call),
+        patch.object(interpreter, "_patch_lang", patch_language),
+        patch.object(twin, "DEVICE_TYPES", {"cpu"}),
+        patch.dict(twin.failures, clear=True),
+        torch.no_grad(),
+    ):
+        yield launches
+        assert not twin.failures
+
+
+def _sees_the_language(triton):
+    """The interpreter patches the modules that a kernel's globals name. Triton's own helpers name `core`."""
+    return type(_sees_the_language)((lambda: None).__code__, {"tl": triton.language, "core": triton.language.core})
+
+
+def build(function, *args, cards=CARDS):
+    """Compile each kernel that a twin launches for these arguments, which may be on the meta device."""
+    triton = pytest.importorskip("triton")
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource, make_backend
+    from triton.runtime.jit import create_function_from_signature
+
+    binaries = []
+
+    def launch(kernel, *args, grid, warmup, **kwargs):
+        for card in cards:
+            target = GPUTarget("cuda", card, 32)
+            backend = make_backend(target)
+            bound = create_function_from_signature(kernel.signature, kernel.params, backend)(*args, **kwargs)
+            options, *source = kernel._pack_args(backend, kwargs, *bound)
+            binaries.append(triton.compile(ASTSource(kernel, *source), target, vars(options)))
+
+    with patch.object(triton.JITFunction, "run", launch):
+        function.fast(*args)
+    assert binaries and all(binary.asm["cubin"] for binary in binaries)
+    return binaries
