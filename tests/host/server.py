@@ -18,6 +18,7 @@ from safetensors.torch import load_file
 HOST = Path(os.environ.get("COMFYUI_PATH") or Path.home() / "comfy" / "ComfyUI")
 PACK = Path(__file__).parents[2]
 PATIENCE = 300  # seconds
+DYNAMIC_COMBO = "COMFY_DYNAMICCOMBO_V3"
 
 
 class NodeError(Exception):
@@ -28,10 +29,25 @@ class NodeError(Exception):
 class Run:
     outputs: dict = field(default_factory=dict)  # each node's UI payload
     progress: list = field(default_factory=list)  # (node, value, max)
-    previews: list = field(default_factory=list)  # encoded pictures
+    previews: list = field(default_factory=list)  # encoded images
     cached: list = field(default_factory=list)
     interrupted: bool = False
     seconds: float = 0  # from start to end, on the host's own clock
+
+
+def with_defaults(schema, given, prefix=""):
+    """`given`, and a default for each other required widget. A dynamic combo's choice brings widgets of its own."""
+    inputs = dict(given)
+    for name, (socket_type, *details) in schema.get("required", {}).items():
+        name, options = prefix + name, details[0] if details else {}
+        choices = socket_type if isinstance(socket_type, list) else options.get("options")
+        if socket_type == DYNAMIC_COMBO:
+            branches = {choice["key"]: choice["inputs"] for choice in choices}
+            inputs.setdefault(name, choices[0]["key"])
+            inputs = with_defaults(branches[inputs[name]], inputs, f"{name}.")
+        elif "default" in options or choices:
+            inputs.setdefault(name, options["default"] if "default" in options else choices[0])
+    return inputs
 
 
 class Server:
@@ -88,15 +104,12 @@ class Server:
         except urllib.error.HTTPError as refusal:
             raise NodeError(refusal.read().decode()) from None
 
-    def node(self, kind, **inputs):
+    def schema(self, kind):
+        return self.get(f"/object_info/{kind}")[kind]["input"]
+
+    def node(self, kind, /, **inputs):
         """A node for a graph, with its widgets at their defaults unless given. Links are [id, slot]."""
-        defaults = {}
-        for name, (socket_type, *details) in self.get(f"/object_info/{kind}")[kind]["input"]["required"].items():
-            options = details[0] if details else {}
-            choices = socket_type if isinstance(socket_type, list) else options.get("options")
-            if "default" in options or choices:
-                defaults[name] = options["default"] if "default" in options else choices[0]
-        return {"class_type": kind, "inputs": defaults | inputs}
+        return {"class_type": kind, "inputs": with_defaults(self.schema(kind), inputs)}
 
     def run(self, graph, cancel_at=None):
         """Queue a graph and wait for it. `cancel_at` presses cancel once progress has reached that value."""

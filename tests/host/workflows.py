@@ -2,33 +2,40 @@
 
 import json
 
-from tests.host.server import PACK
+from tests.host.server import DYNAMIC_COMBO, PACK
 
 TEMPLATES = sorted(path.stem for path in (PACK / "workflows").glob("*.json"))
 NOTES = {"Note", "MarkdownNote"}
-WIDGETS = {"INT", "FLOAT", "STRING", "BOOLEAN", "COMBO"}
+WIDGETS = {"INT", "FLOAT", "STRING", "BOOLEAN", "COMBO", DYNAMIC_COMBO}
 
 
 def read_template(name):
     return json.loads((PACK / "workflows" / f"{name}.json").read_text(encoding="utf-8"))
 
 
+def named_values(schema, values, prefix=""):
+    """Take saved widget values, which are positional, off the list `values`, each with its input's name."""
+    for name, (socket_type, *details) in (schema.get("required", {}) | schema.get("optional", {})).items():
+        if values and (isinstance(socket_type, list) or socket_type in WIDGETS):
+            options, value = details[0] if details else {}, values.pop(0)
+            yield prefix + name, value
+            if options.get("control_after_generate"):
+                assert values.pop(0) in ("fixed", "increment", "decrement", "randomize")
+            if socket_type == DYNAMIC_COMBO:
+                (branch,) = (choice["inputs"] for choice in options["options"] if choice["key"] == value)
+                yield from named_values(branch, values, f"{prefix}{name}.")
+
+
 def as_graph(server, workflow):
-    """What the frontend would queue. Saved widget values are positional, so each must meet its input."""
+    """What the frontend would queue."""
     sources = {link[0]: [str(link[1]), link[2]] for link in workflow["links"]}
     graph = {}
     for node in workflow["nodes"]:
         if (kind := node["type"]) in NOTES:
             continue
-        schema = server.get(f"/object_info/{kind}")[kind]["input"]
-        values, inputs = list(node.get("widgets_values") or []), server.node(kind)["inputs"]
-        for name, (socket_type, *details) in (schema["required"] | schema.get("optional", {})).items():
-            if values and (isinstance(socket_type, list) or socket_type in WIDGETS):
-                inputs[name] = values.pop(0)
-                if details and details[0].get("control_after_generate"):
-                    assert values.pop(0) in ("fixed", "increment", "decrement", "randomize")
+        inputs = dict(named_values(server.schema(kind), list(node.get("widgets_values") or [])))
         inputs |= {slot["name"]: sources[slot["link"]] for slot in node["inputs"] if slot["link"] is not None}
-        graph[str(node["id"])] = {"class_type": kind, "inputs": inputs}
+        graph[str(node["id"])] = server.node(kind, **inputs)
     return graph
 
 
