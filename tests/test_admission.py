@@ -8,8 +8,6 @@ from safetensors.torch import save_file
 from torch.nn.functional import normalize, one_hot
 
 from recap_core.cli import main
-from recap_core.dino import load_dino
-from recap_core.errors import RecapError
 from recap_core.generate import generate
 from recap_core.memory.bank import Bank
 from recap_core.novelty import diversity
@@ -99,16 +97,12 @@ def test_diversity_keeps_a_bounded_past_that_counts_every_patch(monkeypatch):
     assert len(scorer._centres) == 8 and scorer._weights.sum() == 12 * 20
 
 
-def test_dinov2_ranks_a_subject_that_appears_above_the_scene():
-    try:
-        dino = load_dino()
-    except RecapError as error:
-        pytest.skip(str(error))
+def test_dinov2_ranks_a_subject_that_appears_above_the_scene(published_dino):
     pictures = torch.linspace(60, 160, 128)[:, None, None].expand(9, 128, 128, 3).byte()
     pictures[1:] += 3
     ball = (torch.arange(128) - 88)[:, None] ** 2 + (torch.arange(128) - 40) ** 2 < 20**2
     pictures[5:, ball] = torch.tensor([230, 30, 30], dtype=torch.uint8)
-    scores = DiversityScorer(dino)(pictures)
+    scores = DiversityScorer(published_dino)(pictures)
     frame, row, col = torch.unravel_index(scores.flatten().topk(4).indices, scores.shape)
     assert (frame == 2).all() and ((row - 5).abs() <= 1).all() and ((col - 2).abs() <= 1).all()
 

@@ -12,8 +12,7 @@ import torch
 from PIL import Image
 
 from recap_core.cli import main, options
-from recap_core.dino import DINO_REPO, load_dino
-from recap_core.errors import RecapError
+from recap_core.dino import DINO_REPO
 from recap_core.evaluate import motion
 from recap_core.evaluate.bank import measure_bank
 from recap_core.evaluate.figures import FIGURES, Missing
@@ -134,15 +133,11 @@ def test_windows_and_regions_pick_the_right_pixels(measure):
     assert "1.1-1.2 s" in run(windows=((1.1, 1.2), (19, 20.2)))["reappearance"].reason
 
 
-def test_a_swapped_subject_loses_identity(measure, clips):
-    try:
-        dino = load_dino()
-    except RecapError as error:
-        pytest.skip(str(error))
+def test_a_swapped_subject_loses_identity(measure, clips, published_dino):
     bunny, walkers = (np.stack(list(VideoReader(clips / f"{name}.mp4", 1))) for name in ("bunny", "walkers"))
     left = walkers[[0, 1]]
     left[:, 100:420, 200:520] = bunny[3:5, 100:420, 200:520]
-    run = partial(measure, flow=OFF, dino=dino, fps=2, box=(200, 100, 320, 320), windows=((0, 0.5), (0.5, 1)))
+    run = partial(measure, flow=OFF, dino=published_dino, fps=2, box=(200, 100, 320, 320), windows=((0, 0.5), (0.5, 1)))
     assert run(left)["reappearance"] > 0.6
     assert run(np.stack([left[0], walkers[1]]))["reappearance"] < 0.3
 

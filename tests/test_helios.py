@@ -23,7 +23,7 @@ from recap_core.memory.policy import BASELINE, MemorySettings
 from recap_core.trace import Trace
 from recap_core.video.reader import VideoReader
 from tests.numbered_videos import packets
-from tests.small_helios import diffusers, embeds, stock_pipeline
+from tests.small_helios import diffusers, embeds, lenient_numpy, stock_pipeline
 from tests.test_text import pipeline as text_pipeline  # noqa: F401 (a fixture)
 
 CPU = torch.device("cpu")
@@ -68,7 +68,8 @@ def latents_of(chunks):
 )
 def test_neutral_settings_equal_one_call_of_the_stock_pipeline(tmp_path, variant, chunks, settings):
     stock_pipeline(variant).save_pretrained(tmp_path)
-    stock = diffusers.DiffusionPipeline.from_pretrained(tmp_path, tokenizer=None, text_encoder=None)
+    with lenient_numpy():
+        stock = diffusers.DiffusionPipeline.from_pretrained(tmp_path, tokenizer=None, text_encoder=None)
     # By itself, it cannot guide a stage that is one patch wide.
     stock.transformer.register_forward_hook(lambda module, inputs, output: (output[0].clone().contiguous(),))
     (video,) = stock(

@@ -6,35 +6,21 @@ import shutil
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
-from transformers import PreTrainedTokenizerFast, UMT5Config, UMT5EncoderModel
+from transformers import UMT5EncoderModel
 
 from recap_core.cli import main
 from recap_core.errors import RecapError
 from recap_core.latents import load_latents
 from recap_core.model.text import encode_prompts
 from tests import golden_cases as golden
-
-WORDS = ["<pad>", "</s>", "<unk>", "a", "fox", "runs", "猫"]
+from tests.small_text import save_text_encoder
 
 
 @pytest.fixture(scope="module")
 def pipeline(tmp_path_factory):
     """A folder laid out like Wan's, and the function that Wan's own code computes."""
     folder = tmp_path_factory.mktemp("wan")
-    words = Tokenizer(models.WordLevel({word: n for n, word in enumerate(WORDS)}, unk_token="<unk>"))
-    words.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    words.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 1)])
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<pad>", eos_token="</s>")
-    tokenizer.save_pretrained(folder / "tokenizer")
-    torch.manual_seed(0)
-    config = UMT5Config(vocab_size=len(WORDS), d_model=4096, d_kv=4, d_ff=8, num_layers=2, num_heads=2)
-    encoder = UMT5EncoderModel(config).eval()
-    encoder.encoder.embed_tokens = encoder.shared
-    config.tie_word_embeddings = False  # as published: untied, yet with the token table stored only once
-    config.save_pretrained(folder / "text_encoder")
-    weights = {key: value for key, value in encoder.state_dict().items() if "embed_tokens" not in key}
-    save_file(weights, folder / "text_encoder" / "model.safetensors")
+    tokenizer, encoder = save_text_encoder(folder)
 
     @torch.no_grad()
     def expected(prompt):

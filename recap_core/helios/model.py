@@ -13,6 +13,7 @@ import torch
 
 from ..devices import release_memory
 from ..errors import RecapError, require
+from .schedulers import on_any_numpy
 
 REPO = "BestWishYsh/Helios-Distilled"
 INDEX = "model_index.json"
@@ -81,7 +82,9 @@ class Helios:
         index, self.variant = read_index(folder), variant_of(folder)
         diffusers = require_diffusers()
         try:
-            scheduler = getattr(diffusers, index["scheduler"][1]).from_pretrained(folder, subfolder="scheduler")
+            scheduler = on_any_numpy(getattr(diffusers, index["scheduler"][1])).from_pretrained(
+                folder, subfolder="scheduler"
+            )
             vae = _load(diffusers.AutoencoderKLWan, folder / "vae", torch.float32)
             transformer = _load(diffusers.HeliosTransformer3DModel, folder / "transformer", dtype)
         except (OSError, ValueError, RuntimeError) as error:

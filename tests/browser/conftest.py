@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from playwright.sync_api import sync_playwright
 from safetensors.torch import save_file
 
 from recap_core.video.reader import VideoReader
@@ -21,12 +22,11 @@ OFFLINE = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTF
 
 @pytest.fixture(scope="session")
 def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
     names = [os.environ.get("RECAP_CHROMIUM"), "chromium", "chromium-browser", "google-chrome"]
     program = next((found for name in names if name and (found := shutil.which(name))), None)
     if program is None:
         pytest.skip("there is no Chromium on PATH; set RECAP_CHROMIUM")
-    with playwright.sync_playwright() as driver:
+    with sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=program, args=OFFLINE)
         yield browser
         browser.close()

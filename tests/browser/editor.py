@@ -4,7 +4,11 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
+from playwright.sync_api import expect
+
 from tests.host.server import PATIENCE
+
+expect.set_options(timeout=30_000)
 
 SETTINGS = {
     "Comfy.TutorialCompleted": True,

@@ -3,6 +3,7 @@
 import pytest
 
 from recap_core.video.reader import VideoReader
+from tests.browser.editor import expect
 from tests.host.server import PACK
 from tests.host.workflows import TEMPLATES
 
@@ -28,8 +29,11 @@ def test_a_template_runs_and_reopens_as_it_was_saved(editor, name):
     videos = saved_videos(editor, outputs)
     assert len(videos) >= sum(node["class_type"] == "SaveVideo" for node in prompt.values()) > 0
     assert all(next(iter(VideoReader(path))).std() > 5 for path in videos)
-    for scrubber in editor.page.locator(".recap-transport input:visible").all():
-        scrubber.fill("3")
+    players = editor.page.locator(".recap-transport")
+    expect(players).to_have_count(sum(node["class_type"] == "RecapBankVisualizer" for node in prompt.values()))
+    for player in players.all():
+        player.locator("input").evaluate("(bar) => ((bar.value = 8), bar.dispatchEvent(new Event('input')))")
+        expect(player.locator(".recap-time b")).to_have_text("0:00.5")
 
     editor.server.forget()
     editor.do("open", editor.do("workflow"), f"{name}, reopened")

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=30_000)
+from tests.browser.editor import expect
 
 pytestmark = pytest.mark.host
 
