@@ -7,15 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import RecapError
-from ..timeline import Cue, parse_timeline
+from ..timeline import Cue, check_untimed, read_cues, read_text
+from ..timeline.markup import typed_lines
+from ..timeline.times import find_stamp
 
 MOST_PROMPTS = 10_000
 TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".ods", ".docx", ".rtf", ".jsonl"}
-_OPENS = re.compile(r"[\[(]?0+(?:[:\uff1a]00)+(?:[.,]0+)?(?![.,:\uff1a]?\d)")
-_GOES_ON = re.compile(r"[\[(]?\d+[:\uff1a]\d\d")
-# What a timeline would take as a time. Made into a prompt of its own, it would quietly spoil the sweep.
-_STRAY = re.compile(r"[\[(]?(?:0+(?:[:\uff1a]\d\d| ?s\b)|\d[\d.,:]* ?s?\W+cut(?: to)? ?[:\]])", re.IGNORECASE)
-_SPELLED = re.compile(r"[\[(]?(?:\d+ ?m(?:in)? ?)?\d+(?:[.,]\d+)? ?(?:seconds?|secs?|s|秒)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,12 +34,7 @@ def read_scripts(path: Path) -> list[Script]:
     """A prompt that comes twice is made once, and has the labels of both."""
     if path.suffix.lower() in TABLES:
         raise RecapError(f"{path.name} is not a list of prompts. Paste them into a .txt file, one on each line.")
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise RecapError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from error
-    if "\0" in text:
-        raise RecapError(f"{path.name} is not UTF-8 text. Save it as UTF-8.")
+    text = read_text(path)
     scripts: dict[object, Script] = {}
     for script in (_from_json if path.suffix.lower() == ".json" else _from_lines)(text, path.name):
         first = scripts.setdefault(script.shots, script)
@@ -56,22 +48,33 @@ def read_scripts(path: Path) -> list[Script]:
 
 
 def _from_lines(text: str, name: str) -> list[Script]:
-    """A line that starts with 0:00 opens a timeline, and the lines with later times belong to it."""
-    groups: list[tuple[int, list[str]]] = []
-    for number, line in enumerate(text.replace("\ufeff", "").splitlines(), 1):
-        if not (line := " ".join(line.split())) or line.startswith("#"):
-            continue
-        in_timeline = groups and _OPENS.match(groups[-1][1][0])
-        if in_timeline and _GOES_ON.match(line) and not _OPENS.match(line):
-            groups[-1][1].append(line)
-        elif in_timeline and (time := _SPELLED.match(line)):
-            raise RecapError(
-                f"Line {number} of {name}: {time[0]!r} may be a time or part of a prompt. "
-                "Write a time like 0:12, or move the prompt above the timelines."
-            )
+    """A line at time zero opens a timeline, and the lines with later times belong to it."""
+    groups: list[list[tuple[int, str]]] = []
+    opening = None
+    for number, line in typed_lines(text, name):
+        stamp, opens = find_stamp(line), _opens(line)
+        if opening and stamp and not opens and (opening.bare or not stamp.bare or stamp.kind == "sure"):
+            if stamp.kind != "sure" and ":" in opening.time:  # 80s disco
+                raise RecapError(
+                    f"Line {number} of {name}: {stamp.time!r} may be a time or part of a prompt. "
+                    "Write a time like 0:12, or move the prompt above the timelines."
+                )
+            groups[-1].append((number, line))
         else:
-            groups.append((number, [line]))
-    return [_script("\n".join(lines), f"Line {number} of {name}", {}) for number, lines in groups]
+            opening = stamp if opens else None
+            groups.append([(number, line)])
+    return [
+        _script(
+            lines, "\n".join(" ".join(line.split()) for _, line in lines), f"Line {lines[0][0]} of {name}", name, {}
+        )
+        for lines in groups
+    ]
+
+
+def _opens(line: str) -> bool:
+    """`0 gravity` is a prompt here, since most lines of a sweep have no time."""
+    stamp = find_stamp(line)
+    return stamp is not None and stamp.zero and not (stamp.bare and not stamp.gap and re.match("[a-z]{4}", stamp.rest))
 
 
 def _from_json(text: str, name: str) -> list[Script]:
@@ -86,28 +89,36 @@ def _from_json(text: str, name: str) -> list[Script]:
         where = f"Entry {number} of {name}"
         match entry:
             case str(prompt) if prompt.strip():
-                scripts.append(_script(prompt.strip(), where, {}))
+                scripts.append(_entry(prompt.strip(), where, {}))
             case {"prompt_en": str(prompt), "dimension": list(dimensions), **rest} if (
                 prompt.strip()
                 and all(isinstance(dimension, str) for dimension in dimensions)
                 and isinstance(rest.get("auxiliary_info", {}), dict)
             ):
-                scripts.append(_script(prompt, where, entry))
+                scripts.append(_entry(prompt, where, entry))
             case _:
                 raise RecapError(f"{where} is neither a prompt nor an entry with prompt_en and a list of dimensions.")
     return scripts
 
 
-def _script(text: str, where: str, labels: dict[str, Any]) -> Script:
+def _entry(text: str, where: str, labels: dict[str, Any]) -> Script:
     if re.search("[\ud800-\udfff]", text):
         raise RecapError(f"{where} holds half a character, such as an emoji that was cut off. Remove it.")
-    if not _OPENS.match(text) and any(_STRAY.match(line.strip()) for line in text.splitlines()):
-        raise RecapError(
-            f"{where} has a time, but is in no timeline. Start the timeline's first line with 0:00, "
-            "and write its times like 0:12. If it is a prompt, put a word first."
-        )
-    try:
-        cues = parse_timeline(text) if _OPENS.match(text) else [Cue(1, 0.0, text)]
-    except RecapError as error:
-        raise RecapError(f"{where} starts a timeline. {error}") from None
-    return Script(tuple(cues), text, where, labels)
+    name = where.replace("Entry", "entry", 1)
+    return _script(list(typed_lines(text, name)), text, where, name, labels)
+
+
+def _script(lines: list[tuple[int, str]], text: str, where: str, name: str, labels: dict[str, Any]) -> Script:
+    if lines and _opens(lines[0][1]):
+        return Script(tuple(read_cues(lines, name)), text, where, labels)
+    for _, line in lines:
+        if (stamp := find_stamp(line)) and stamp.kind == "sure" and (_opens(line) or not stamp.zero):
+            raise RecapError(
+                f"{where} has a time, but is in no timeline. Start the timeline's first line with 0:00. "
+                "If it is a prompt, put a word first."
+            )
+        try:
+            check_untimed(line)
+        except RecapError as error:
+            raise RecapError(f"{where}: {error}") from None
+    return Script((Cue(1, 0.0, text),), text, where, labels)

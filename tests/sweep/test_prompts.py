@@ -36,6 +36,7 @@ def test_prompts_as_people_save_them(tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
+        "0s a\n3s cut: b",
         "0:00: a\n0:03: cut: b",
         "[0:00] a\n\n[0:03] [cut] b",
         "00:00:00,000 - a\u202800:00:03,000 - cut: b",
@@ -52,8 +53,8 @@ def test_a_timeline_is_one_video_however_its_times_are_set_off(tmp_path, text):
     [
         ("p.txt", "a\n0:03 b", "Line 2 of p.txt has a time"),
         ("p.txt", "a\n1:03 cut: b", "Line 2 of p.txt has a time"),
-        ("p.txt", "0s a\n3s b", "Line 1 of p.txt has a time"),
-        ("p.txt", "80s disco\n0:00 a\n3s b", "Line 3 of p.txt: '3s' may be a time"),
+        ("p.txt", "a\n3s b", "Line 2 of p.txt has a time"),
+        ("p.txt", "80s disco\n0:00 a\n80s disco", "Line 3 of p.txt: '80s' may be a time"),
         ("p.json", r'["a\n0:03 b"]', "Entry 1 of p.json has a time"),
         ("p.json", r'["a \ud83d"]', "half a character"),
     ],
