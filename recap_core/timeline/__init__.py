@@ -79,12 +79,8 @@ def read_cues(lines: Sequence[tuple[int, str]], name: str) -> list[Cue]:
             cues.append(_read_cue(number, line, cues[-1].seconds if cues else None, bare_times))
     if opening and opening.bare and len(cues) > 1 and all(cue.seconds == n for n, cue in enumerate(cues, 1)):
         raise RecapError(f"The lines of {name} seem to be numbered, not timed. {HOW}")
-    if (
-        len(cues) == 1
-        and not cues[0].seconds
-        and "|" in re.sub(r"{[^{}]*}", "", cues[0].text)
-        and not (opening and opening.zero)
-    ):
+    untimed = not (cues[-1].seconds or (opening and opening.zero))
+    if untimed and "|" in re.sub(r"{[^{}]*}", "", cues[0].text):  # {red|blue} is ComfyUI's wildcard
         raise RecapError(f"Line {cues[0].line} of {name}: '|' may part several prompts. If not, start with 0:00. {HOW}")
     return cues
 
@@ -110,7 +106,8 @@ def _read_cue(number: int, line: str, after: float | None, bare_times: bool) -> 
         raise RecapError(f"there is no prompt after the time. {HOW}")
     check_words(text)
     if after is not None and seconds <= after:
-        raise RecapError(f"{clock(seconds)} is not after {clock(after)}, the time before it.")
+        advice = "" if after else " If the line above is a title or a header, put # before it."
+        raise RecapError(f"{clock(seconds)} is not after {clock(after)}, the time before it.{advice}")
     return Cue(number, seconds, text, **marks)
 
 

@@ -9,6 +9,7 @@ from .marks import COLON, DASH, PAUSE
 from .times import SECONDS
 
 _BULLET = re.compile(rf"(?:(?:{DASH}|[*>])\s+|[\u2022\u00b7\u25aa\u25cf\u25e6|]\s*|\d{{1,4}}[.)]\s+)*")
+_PLAIN = str.maketrans("\u00a0\u202f", "  ", "\ufeff")
 _NO_WORDS = re.compile(r"[-\s,;:|=_*\"]*|```\w*")  # empty rows, rules and code fences
 _COLUMN = r"(?:time(?:stamp|code)?|start(?: time)?|seconds)(?: \(s\))?"
 _HEADER = re.compile(rf"\W*{_COLUMN}\W+(?:cut\W+)?(?:prompt|text|description)\W*", re.I)
@@ -41,7 +42,7 @@ HOW = "Write one prompt a line, each after the time at which it starts, like '0:
 def typed_lines(text: str, name: str) -> Iterator[tuple[int, str]]:
     """The lines that say something, by number, without the dress of a list or a table."""
     for number, line in enumerate(text.splitlines(), 1):
-        line = re.sub(r"^[\s\u200b-\u200f\u202a-\u202e\u2060]+|\*\*", "", line.replace("\ufeff", "")).strip()
+        line = re.sub(r"^[\s\u200b-\u200f\u202a-\u202e\u2060]+|\*\*", "", line.translate(_PLAIN)).strip()
         if not (line.startswith("#") or _NO_WORDS.fullmatch(line) or _HEADER.fullmatch(line)):
             with at_line(number, name):
                 check_words(line, _OTHER_FILES)
