@@ -5,9 +5,11 @@ import torch
 from safetensors.torch import save_file
 
 from recap_core.generate import generate
+from recap_core.model import backends
 from recap_core.model.lora import read_lora
 from recap_core.request import Models, Tuning
 from tests import golden_cases as golden
+from tests.triton_kernels import interpreted
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +19,7 @@ def deltas(tmp_path_factory):
     return read_lora(path, golden.weights())
 
 
-@pytest.mark.parametrize("in_ram", [False, True], ids=["resident", "on-host"])
+@pytest.mark.parametrize("in_ram", [False, True], ids=["resident", "in-ram"])
 @pytest.mark.parametrize("name", golden.CASES)
 def test_case(name, in_ram, deltas):
     models = Models(golden.transformer(deltas=deltas if golden.CASES[name]["lora"] else None))
@@ -26,6 +28,16 @@ def test_case(name, in_ram, deltas):
 
     for block, entries in enumerate(golden.stored(name).get("bank_history", [])):
         assert result.trace.held(block).tolist() == entries[entries[:, 0] >= 0].tolist()
+
+
+@pytest.mark.parametrize("name", golden.CASES)
+def test_case_through_the_triton_twins(name, deltas, monkeypatch):
+    monkeypatch.setitem(backends.BACKENDS, "masked", backends.EXACT["split-flash"])
+    with interpreted() as launches:
+        monkeypatch.setattr("recap_core.model.kernels.layer_triton.TILE", 2**15)  # the interpreter is slow per program
+        test_case(name, False, deltas)
+    assert launches["_add"] and launches["_store"]
+    assert bool(launches["_merge"]) == (golden.CASES[name]["sink_lambda"] not in (None, 1))
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.bfloat16, 1.5e-2), (torch.float16, 2e-3)])

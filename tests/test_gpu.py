@@ -8,7 +8,7 @@ import torch
 from recap_core.bench.workload import random_raft
 from recap_core.devices import pick_device, pick_dtype
 from recap_core.generate import generate
-from recap_core.model.routes import time_routes
+from recap_core.model.backends import Trial, time_exact
 from recap_core.novelty.scorer import flow_scorers
 from recap_core.request import Models, Tuning
 from recap_core.rollout import rollout
@@ -29,17 +29,16 @@ def models(device):
     return replace(small_models.models(device, pick_dtype(device)), scorer=scorer)
 
 
-@pytest.mark.parametrize("compile", [False, True])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 2e-2), (torch.float16, 3e-3)])
-def test_golden_case(device, dtype, tolerance, compile, caplog):
+def test_golden_case(device, dtype, tolerance, caplog):
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         models, request = Models(golden.transformer(dtype, device)), golden.request("e_novelty_bank")
-        latents = generate(models, request, tuning=Tuning(compile=compile)).latents
+        latents = generate(models, request).latents
     assert golden.distance(latents, golden.expected("e_novelty_bank")) < tolerance
     assert "goes on without it" not in caplog.text
 
 
-@pytest.mark.parametrize("tuning", [Tuning(), Tuning(cache_in_ram=True, decoder_in_ram=True), Tuning(overlap=True)])
+@pytest.mark.parametrize("tuning", [Tuning(), Tuning(cache_in_ram=True, decoder_in_ram=True)])
 def test_tuning_does_not_change_the_video(models, tuning):
     request = small_models.request(width=256, height=256, pictures=81)
     for one, other in zip(rollout(models, request), rollout(models, request, tuning), strict=True):
@@ -57,7 +56,7 @@ def test_the_host_never_waits_inside_a_pass(models):
 
 
 def test_a_log_sum_exp_route_agrees_with_the_mask(device):
-    assert any(name.startswith("split") for name in time_routes(device, pick_dtype(device)))
+    assert any(name.startswith("split") for name in time_exact(Trial(device, pick_dtype(device)), pick_dtype(device)))
 
 
 def test_a_run_gives_its_memory_back(models):

@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -17,11 +17,9 @@ from recap_core.latents import load_latents
 from recap_core.memory import POLICIES
 from recap_core.memory.policy import BASELINE
 from recap_core.model.cache import KVCache
-from recap_core.model.compiled import CompiledTrunk
 from recap_core.model.skeleton import WanShape
 from recap_core.presets import FRAMEWISE, SELF_FORCING
 from recap_core.request import Models, Prompt, Request, Tuning
-from recap_core.sampling import causal
 from tests import golden_cases as golden
 
 RIVALS = ("deep-forcing", "memrope", "rolling-sink")
@@ -72,11 +70,9 @@ def test_other_sizes(name, changes):
     assert distance(result.latents, name) < golden.TOLERANCE
 
 
-@pytest.mark.parametrize("tuning", [Tuning(cache_in_ram=True), Tuning(compile=True)], ids=["on-host", "compiled"])
 @pytest.mark.parametrize("policy", RIVALS)
-def test_other_caches_and_the_meter(policy, tuning, monkeypatch):
-    monkeypatch.setattr(causal, "CompiledTrunk", partial(CompiledTrunk, backend="eager"))
-    result = generate(models(), request(policy, 33), tuning=replace(tuning, measure_attention=True))
+def test_a_cache_in_ram_and_the_meter(policy):
+    result = generate(models(), request(policy, 33), tuning=Tuning(cache_in_ram=True, measure_attention=True))
     assert distance(result.latents, policy) < golden.TOLERANCE
     sink, long_term, prior, current = result.trace.attention[-1]
     assert min(sink, prior, current) > 0 and (long_term > 0) == (policy != "rolling-sink")

@@ -10,7 +10,7 @@ from recap_core.mini.story import Story
 from recap_core.model.load import build_transformer
 from recap_core.presets import FOUR_STEPS
 from recap_core.request import Models
-from recap_core.sampling.causal import noise
+from recap_core.sampling.noise import noise
 from training.backbone import ROTA
 from training.export import TEXT_INPUT
 from training.run import train

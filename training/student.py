@@ -10,7 +10,7 @@ from torch import Tensor
 from recap_core.geometry import Grid
 from recap_core.mini.world import SCENES, SIDE, SUBJECTS
 from recap_core.model.attention import attend
-from recap_core.model.forward import Transformer
+from recap_core.model.forward import Projected, Transformer
 from recap_core.model.rope import frame_rope, rotate
 from recap_core.model.skeleton import WanShape, WanSkeleton
 
@@ -29,7 +29,7 @@ def prompt_rows(scene: Tensor, subject: Tensor) -> Tensor:
 
 
 @cache
-def _turns(times: Times) -> Tensor:
+def _rope(times: Times) -> Tensor:
     return frame_rope(torch.tensor(times), GRID)
 
 
@@ -43,14 +43,16 @@ class Window:
     bias: Tensor | None = None
     written: Past = field(default_factory=list)
 
-    def write(self, layer: int, q: Tensor, k: Tensor, v: Tensor) -> None:
+    def write(self, layer: int, projected: Projected) -> Tensor:
+        q, k, v = projected.normalised()
         self.written.append((k, v))
+        return q
 
     def read(self, layer: int, q: Tensor) -> Tensor:
         k, v = self.written[layer]
         if self.past:
             k, v = (torch.cat(pair, dim=1) for pair in zip(self.past[layer], (k, v), strict=True))
-        q, k = rotate(q, _turns(self.times)), rotate(k, _turns(self.past_times + self.times))
+        q, k = rotate(q, _rope(self.times)), rotate(k, _rope(self.past_times + self.times))
         return attend(q, k, v, self.bias)
 
 

@@ -13,7 +13,7 @@ import torch
 from ..devices import device_name, free_memory, total_ram
 from ..generate import generate
 from ..geometry import frames_in
-from ..model.routes import choose_route
+from ..model.backends import choose_backend
 from ..request import Models, Request, Tuning
 from ..video.reader import VideoReader
 
@@ -34,7 +34,7 @@ def describe_machine(device: torch.device, dtype: torch.dtype) -> list[str]:
         f"{platform.platform()}, Python {platform.python_version()}, {total_ram() / 1e9:.0f} GB of RAM",
         ", ".join(f"{name} {versions.get(name, 'absent')}" for name in PACKAGES),
         f"{device_name(device)}, {dtype}, {free_memory(device) / 1e9:.1f} GB free",
-        f"CUDA {torch.version.cuda}, ROCm {torch.version.hip}, attention route {choose_route(device, dtype)}",
+        f"CUDA {torch.version.cuda}, ROCm {torch.version.hip}, attention {choose_backend(device, dtype)}",
     ]
 
 
@@ -71,7 +71,7 @@ def check_run(models: Models, request: Request, tuning: Tuning, video: Path, ove
     shorter = replace(request, pictures=frames_in(frames))
     again = generate(models, shorter, tuning=Tuning(cache_in_ram=True, decoder_in_ram=True)).latents
     gap = float((again - result.latents[:, :frames]).norm() / again.norm())
-    yield Finding(gap <= (0.1 if tuning.compile else 0), f"A shorter run with its caches in RAM differs by {gap:.1e}.")
+    yield Finding(gap == 0, f"A shorter run with its caches in RAM differs by {gap:.1e}.")
 
 
 def _correlation(a: np.ndarray, b: np.ndarray) -> float:

@@ -29,22 +29,26 @@ class Counts:
 
     flops: Counter[str]
     calls: Counter[str]  # operators that do work on the device
-    waits: Counter[str]  # times that the host reads from the device, and so must wait for it
+    waits: Counter[str]  # times that the CPU reads from the device, and so must wait for it
+    moved: Counter[str]  # bytes over the bus, in both directions
     weight_bytes: int
     peak_bytes: int  # weights included
 
 
-def count_block(workload: Workload, tuning: Tuning | None = None, lossy: bool = False) -> Counts:
+def count_block(
+    workload: Workload, tuning: Tuning | None = None, lossy: bool = False, card_bytes: float = math.inf
+) -> Counts:
+    """`card_bytes` is the device memory that is free before the weights are loaded."""
     with _Counter() as counter:
         models = workload.models(torch.device("meta"), torch.bfloat16, lossy)
         weight_bytes = counter.peak = counter.live
-        tuning = replace(tuning or Tuning(), free_bytes=math.inf)
+        tuning = replace(tuning or Tuning(), free_bytes=card_bytes - weight_bytes)
         blocks = rollout(models, workload.request(), tuning, counter.begin)
         next(blocks)
-        for tally in (counter.flops, counter.calls, counter.waits):
+        for tally in (counter.flops, counter.calls, counter.waits, counter.moved):
             tally.clear()
         list(islice(blocks, 1))
-    return Counts(counter.flops, counter.calls, counter.waits, weight_bytes, counter.peak)
+    return Counts(counter.flops, counter.calls, counter.waits, counter.moved, weight_bytes, counter.peak)
 
 
 class _Counter(TorchDispatchMode):
@@ -53,6 +57,7 @@ class _Counter(TorchDispatchMode):
         self.flops: Counter[str] = Counter()
         self.calls: Counter[str] = Counter()
         self.waits: Counter[str] = Counter()
+        self.moved: Counter[str] = Counter()
         self.live = self.peak = 0
         self._stage = ""
         self._storages: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -62,10 +67,12 @@ class _Counter(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         op, kwargs = func.overloadpacket, kwargs or {}
-        if op is aten.copy_ and args[1].is_meta and args[0].is_cpu:
-            return args[0]  # to a host twin, which the host does not read
+        if op is aten.copy_ and isinstance(args[1], Tensor) and args[0].is_meta != args[1].is_meta:
+            self.moved[self._stage] += args[0].nbytes
+            return args[0]  # between the device and RAM, where the CPU does not read it
         if op in (aten.to, aten._to_copy) and args[0].is_meta and torch.device("cpu") in (*args[1:], *kwargs.values()):
             self.waits[self._stage] += 1
+            self.moved[self._stage] += args[0].nbytes
             return torch.ones((), dtype=args[0].dtype).expand(args[0].shape)  # finite, and every patch is new
         if op in (aten.item, aten.is_nonzero, aten._local_scalar_dense) and args[0].is_meta:
             self.waits[self._stage] += 1
@@ -73,6 +80,8 @@ class _Counter(TorchDispatchMode):
         out = torch.empty_like(args[0]) if op is aten.scaled_dot_product_attention else func(*args, **kwargs)
 
         outputs = [leaf for leaf in tree_leaves(out) if isinstance(leaf, Tensor) and leaf.is_meta]
+        if op in (aten.to, aten._to_copy) and outputs and args[0].is_cpu:
+            self.moved[self._stage] += outputs[0].nbytes
         if sum(map(self._track, outputs)) or (outputs and func._schema.is_mutable):
             self.calls[self._stage] += 1
             self.flops[self._stage] += _flops(op, args, outputs[0])

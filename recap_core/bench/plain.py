@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from ..model.forward import Transformer
 from ..request import Request
-from ..sampling.causal import noise
+from ..sampling.noise import noise
 
 Layers = list[tuple[Tensor, Tensor]]  # each layer's unrotated keys and values
 
@@ -36,7 +36,7 @@ def plain_rollout(model: Transformer, request: Request, score: Callable[[Tensor]
         contenders = [token for token in range(tokens, first * tokens) if scores[token] > 0]
         bank = sorted(contenders, key=lambda token: -scores[token])[: round(settings.bank_frames * tokens)]
         window = [0, first - 2, first - 1] if index else []
-        seen = [frame * tokens + patch for frame in window for patch in range(tokens)] + bank
+        seen = [at * tokens + patch for at in window for patch in range(tokens)] + bank
         times = [time for time in range(len(window)) for _ in range(tokens)] + [0] * len(bank)
         times += [len(window) + token // tokens for token in range(3 * tokens)]
         patches = [token % tokens for token in (*seen, *range(3 * tokens))]
@@ -44,7 +44,7 @@ def plain_rollout(model: Transformer, request: Request, score: Callable[[Tensor]
         bias = torch.zeros(len(positions))
         bias[: tokens if index else 0] = math.log(settings.sink_strength or 1)
         past = (kept, torch.tensor(seen, dtype=torch.long, device=model.device))
-        context = (texts, past, _turns(positions).to(model.device), bias.to(model.device, model.dtype))
+        context = (texts, past, _rope(positions).to(model.device), bias.to(model.device, model.dtype))
 
         clean = torch.zeros(size, device=model.device)
         for step, sigma in enumerate(request.backbone.sigmas):
@@ -56,15 +56,15 @@ def plain_rollout(model: Transformer, request: Request, score: Callable[[Tensor]
         yield clean
 
 
-def _turns(positions: Tensor) -> Tensor:
+def _rope(positions: Tensor) -> Tensor:
     axes = zip(positions.double().T, (44, 42, 42), strict=True)
     angles = torch.cat([axis[:, None] / 1e4 ** (torch.arange(0, n, 2).double() / n) for axis, n in axes], dim=1)
     return torch.polar(torch.ones_like(angles), angles).to(torch.complex64)[:, None]
 
 
-def _rotate(x: Tensor, turns: Tensor) -> Tensor:
+def _rotate(x: Tensor, rope: Tensor) -> Tensor:
     pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 64, 2)))
-    return torch.view_as_real(pairs * turns).flatten(1).to(x.dtype)
+    return torch.view_as_real(pairs * rope).flatten(1).to(x.dtype)
 
 
 def _attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -74,7 +74,7 @@ def _attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tens
 
 
 def _forward(
-    net: Any, latents: Tensor, sigma: float, texts: Layers, past: tuple[Layers, Tensor], turns: Tensor, bias: Tensor
+    net: Any, latents: Tensor, sigma: float, texts: Layers, past: tuple[Layers, Tensor], rope: Tensor, bias: Tensor
 ) -> tuple[Tensor, Layers]:
     def norm(x: Tensor) -> Tensor:
         return functional.layer_norm(x, x.shape[-1:], eps=1e-6)
@@ -88,8 +88,8 @@ def _forward(
         own, cross, h = block.self_attn, block.cross_attn, norm(x) * (1 + e[1]) + e[0]
         q, k, v = own.norm_q(own.q(h)), own.norm_k(own.k(h)), own.v(h)
         new.append((k, v))
-        keys, values = _rotate(torch.cat([old_k[seen], k]), turns), torch.cat([old_v[seen], v])
-        x = x + own.o(_attend(_rotate(q, turns[-len(q) :]), keys, values, bias)) * e[2]
+        keys, values = _rotate(torch.cat([old_k[seen], k]), rope), torch.cat([old_v[seen], v])
+        x = x + own.o(_attend(_rotate(q, rope[-len(q) :]), keys, values, bias)) * e[2]
         x = x + cross.o(_attend(cross.norm_q(cross.q(block.norm3(x))), *text))
         x = x + block.ffn(norm(x) * (1 + e[4]) + e[3]) * e[5]
     shift, scale = (net.head.modulation[0] + time).to(x.dtype)

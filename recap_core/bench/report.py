@@ -22,7 +22,7 @@ RESIDENT = Tuning(cache_in_ram=False, decoder_in_ram=False)
 SMALL_CARD = Tuning(cache_in_ram=True, decoder_in_ram=True)
 
 
-def measure(workload: Workload, watch: Stopwatch, dtype: torch.dtype, compile: bool) -> dict[str, Any]:
+def measure(workload: Workload, watch: Stopwatch, dtype: torch.dtype) -> dict[str, Any]:
     device, request = watch.device, workload.request()
     brief = replace(watch, blocks=min(watch.blocks, FEW_BLOCKS))
     models = workload.models(device, dtype)
@@ -44,9 +44,6 @@ def measure(workload: Workload, watch: Stopwatch, dtype: torch.dtype, compile: b
     run("plain", brief.plain, request)
     if device.type == "cuda":
         run("small card", brief.rollout, request, SMALL_CARD)
-        run("overlap", watch.rollout, request, replace(roomy, overlap=True))
-    if compile:
-        run("compiled", watch.rollout, request, replace(roomy, compile=True))
     outside = None
     if device.type == "cpu":
         outside = share_outside_matrices(

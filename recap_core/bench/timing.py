@@ -23,7 +23,7 @@ MATRIX_WORK = ("mm", "attention", "linear", "convolution")
 
 @dataclass(frozen=True)
 class Timing:
-    """Means over blocks in the steady state, from noise to pictures in host memory."""
+    """Means over blocks in the steady state, from noise to frames in RAM."""
 
     ms_per_block: float
     stages: dict[str, float]
@@ -55,18 +55,18 @@ class Stopwatch:
             stages[stage] += (
                 1000 * (end - start) if isinstance(start, float) else start.elapsed_time(end)
             ) / self.blocks
-        return Timing(total, {} if tuning.overlap else dict(stages), peak)
+        return Timing(total, dict(stages), peak)
 
     def plain(self, models: Models, request: Request) -> Timing:
-        """`plain_rollout`, with one decode and flow between all pictures."""
+        """`plain_rollout`, with one decode and flow between all frames."""
         assert models.decoder is not None
         decode = DecoderStream(models.decoder)
         scorer = FlowScorer(random_raft(self.device), NoveltySettings(every_picture=True))
 
         def score(latents: Tensor) -> Tensor:
-            pictures = decode(latents)
-            pictures.cpu()
-            return scorer(pictures)
+            frames = decode(latents)
+            frames.cpu()
+            return scorer(frames)
 
         total, peak = self._time_blocks(plain_rollout(models.transformer, request, score), lambda: None)
         return Timing(total, {}, peak)
@@ -85,7 +85,7 @@ class Stopwatch:
         return ms, torch.cuda.max_memory_allocated(self.device) if cuda else None
 
     def _mark(self) -> Any:
-        if self.device.type == "cuda":  # an event does not make the host wait
+        if self.device.type == "cuda":  # an event does not make the CPU wait
             return torch.cuda.current_stream(self.device).record_event(torch.cuda.Event(enable_timing=True))
         synchronize(self.device)
         return self.clock()

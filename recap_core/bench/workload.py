@@ -60,8 +60,8 @@ class Workload:
     def request(self, memory: MemorySettings | None = None) -> Request:
         """A video too long to finish, so that every block that is timed has its clean pass."""
         prompt = Prompt(torch.randn(64, self.shape.text_dim, generator=torch.Generator().manual_seed(0)))
-        pictures = frames_for(MAX_SECONDS / 10)
-        return Request((prompt,), pictures, self.width, self.height, memory=memory or MemorySettings())
+        frames = frames_for(MAX_SECONDS / 10)
+        return Request((prompt,), frames, self.width, self.height, memory=memory or MemorySettings())
 
 
 def random_raft(device: torch.device) -> Raft:

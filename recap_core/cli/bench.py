@@ -15,7 +15,7 @@ from ..devices import device_name, peak_ram
 from ..errors import check_range
 from ..files import write_json
 from ..geometry import Grid
-from ..model.routes import choose_route
+from ..model.backends import choose_backend
 from ..model.skeleton import WanShape
 from ..vae.wan import FULL_WIDTH
 from . import options
@@ -34,7 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--layers", type=int, metavar="N", help=f"default: all 30, or {CPU_LAYERS} on a CPU")
     add("--decoder-width", type=int, metavar="N", help=f"default: all {FULL_WIDTH}, or {CPU_DECODER_WIDTH} on a CPU")
     add("--blocks", type=int, metavar="N", help="blocks to time (default: a minute's 80, or 1 on a CPU)")
-    add("--compile", action="store_true", help="also time torch.compile")
     add("--cpu-time", action="store_true", help="count processor time, which is steadier on a busy machine")
     add_overwrite_option(parser)
     options.add_device_options(parser)
@@ -71,10 +70,10 @@ def run(args: argparse.Namespace) -> None:
         "dtype": str(dtype).removeprefix("torch."),
         "torch": torch.__version__,
         "threads": torch.get_num_threads(),
-        "attention_route": choose_route(device, dtype),
+        "attention": choose_backend(device, dtype),
         "timed_blocks": watch.blocks,
         "host_growth_mb_30s_to_5min": growth and growth / 1e6,
-        "sizes": [measure(Workload(w, h, shape, decoder_width), watch, dtype, args.compile) for w, h in sizes],
+        "sizes": [measure(Workload(w, h, shape, decoder_width), watch, dtype) for w, h in sizes],
     }
     peak = peak_ram()
     report["peak_host_gb"] = peak and peak / 1e9

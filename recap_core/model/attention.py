@@ -3,6 +3,10 @@
 This calls torch directly: ComfyUI's attention back ends reject or drop a bias.
 """
 
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -10,10 +14,33 @@ from torch.nn.functional import scaled_dot_product_attention
 UNFUSED_SCORES = 2**26  # the most attention scores that an unfused kernel may hold at once
 
 
+@dataclass(frozen=True)
+class SinkBias:
+    """`value` is added to the logits of the last `keys` keys. `mask` says the same key by key."""
+
+    keys: int
+    value: float
+    mask: Tensor
+
+    @classmethod
+    def of(cls, keys: int, strength: float, total: int, device: torch.device, dtype: torch.dtype) -> "SinkBias":
+        mask = torch.zeros(1, 1, 1, total, device=device, dtype=dtype)
+        mask[..., total - keys :].fill_(math.log(strength))
+        return cls(keys, math.log(strength), mask)
+
+
+Backend = Callable[[Tensor, Tensor, Tensor, SinkBias | None], Tensor]
+
+
+def attend_masked(q: Tensor, k: Tensor, v: Tensor, bias: SinkBias | None) -> Tensor:
+    """The back end that runs everywhere, and the reference for the others."""
+    return attend(q, k, v, bias.mask if bias else None)
+
+
 def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tensor:
     """`softmax(q k / sqrt(d) + bias) v`, where `bias` is `[batch or 1, 1, 1, keys]`."""
     q, k, v = (x.transpose(1, 2) for x in (q, k, v))
-    if torch.compiler.is_compiling() or _is_fused(q, k, v, bias):
+    if _is_fused(q, k, v, bias):
         return scaled_dot_product_attention(q, k, v, bias).transpose(1, 2)
     queries = max(1, UNFUSED_SCORES // k.shape[:3].numel())
     parts = [scaled_dot_product_attention(part, k, v, bias).transpose(1, 2) for part in q.split(queries, 2)]

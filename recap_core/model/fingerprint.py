@@ -9,7 +9,7 @@ from torch import Tensor
 from ..devices import DTYPES, device_name
 from ..geometry import LATENT_CHANNELS
 from .attention import attend
-from .forward import Transformer
+from .forward import Projected, Transformer
 
 FLOAT32_TOLERANCE = 1e-4
 ELSEWHERE = 4  # how much further rounding may take the output on another device or in another precision
@@ -45,8 +45,9 @@ class Fingerprint:
 class _Alone:
     """A context in which a block attends to itself, without positions."""
 
-    def write(self, layer: int, q: Tensor, k: Tensor, v: Tensor) -> None:
-        self._keys, self._values = k, v
+    def write(self, layer: int, projected: Projected) -> Tensor:
+        q, self._keys, self._values = projected.normalised()
+        return q
 
     def read(self, layer: int, q: Tensor) -> Tensor:
         return attend(q, self._keys, self._values)

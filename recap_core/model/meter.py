@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from .cache import KVCache
-from .forward import Context
-from .rope import rotate
+from .forward import Context, Projected
 
 REGIONS = ("sink", "bank", "prior", "current")
 QUERIES = 48
@@ -18,20 +17,20 @@ class AttentionMeter:
         self._context, self._cache = context, cache
         self._shares: list[Tensor] = []
 
-    def write(self, layer: int, q: Tensor, k: Tensor, v: Tensor) -> None:
-        self._context.write(layer, q, k, v)
+    def write(self, layer: int, projected: Projected) -> Tensor:
+        return self._context.write(layer, projected)
 
     def read(self, layer: int, q: Tensor) -> Tensor:
         cache = self._cache
         sample = slice(None, None, q.shape[1] // QUERIES | 1)  # an odd stride does not stay in one column
-        queries = rotate(q[0, sample], cache.rope[sample]) * q.shape[-1] ** -0.5
+        queries = q[0, sample].float() * q.shape[-1] ** -0.5
         logits = torch.einsum("qhd,khd->qhk", queries, cache.layers[layer].keys[: cache.in_sight].float())
         if cache.bias is not None:
-            logits += cache.bias.mask[0, 0, 0, : cache.in_sight]
+            logits += cache.bias.mask.flatten()
         current, bank, prior, sink = logits.softmax(dim=-1).mean(dim=(0, 1)).split(cache.regions)
         self._shares.append(torch.stack([sink.sum(), bank.sum(), prior.sum(), current.sum()]))
         return self._context.read(layer, q)
 
     def shares(self) -> Tensor:
-        """`[4]`, in the order of `REGIONS`, on the CPU."""
-        return torch.stack(self._shares).mean(dim=0).cpu()
+        """`[4]`, in the order of `REGIONS`."""
+        return torch.stack(self._shares).mean(dim=0)

@@ -1,7 +1,7 @@
 """Rotary positions. Each head's first 44 channels carry time, the next 42 the row, the last 42 the column.
 
 Angles are computed when needed, in float64 on the CPU, so no table limits the length of a video and
-no device needs float64. A *turn* is the (cos, sin) by which one pair of channels is rotated.
+no device needs float64. A rope holds the (cos, sin) by which each pair of channels is rotated.
 """
 
 import torch
@@ -26,7 +26,7 @@ def time_rope(times: Tensor) -> Tensor:
 
 
 def frame_rope(times: Tensor, grid: Grid) -> Tensor:
-    """`[tokens, 1, 64, 2]` rope of all channels, for whole frames at the given times."""
+    """`[tokens, 1, 64, 2]` rope of all channels, for whole latent frames at the given times."""
     axes = (
         _rope(times, TIME_CHANNELS)[:, None, None],
         _rope(torch.arange(grid.rows), SPACE_CHANNELS)[None, :, None],
@@ -39,7 +39,4 @@ def frame_rope(times: Tensor, grid: Grid) -> Tensor:
 def rotate(x: Tensor, rope: Tensor) -> Tensor:
     """Turn `[..., tokens, heads, channels]`. The result is float32, so that it is rounded only once."""
     pairs = x.float().unflatten(-1, (-1, 2))
-    if torch.compiler.is_compiling():  # the compiler fuses real arithmetic but not complex
-        (a, b), (cos, sin) = pairs.unbind(-1), rope.unbind(-1)
-        return torch.stack([a * cos - b * sin, a * sin + b * cos], dim=-1).flatten(-2)
     return torch.view_as_real(torch.view_as_complex(pairs) * torch.view_as_complex(rope)).flatten(-2)

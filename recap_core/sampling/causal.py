@@ -1,26 +1,26 @@
-"""A causal Wan backbone, block by block: recall, denoise, remember, decode and score."""
+"""A causal Wan backbone, block by block: recall, denoise, decode, score and remember."""
 
-from collections.abc import Generator
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Generator
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from ..devices import upload
 from ..errors import RecapError
 from ..geometry import LATENT_CHANNELS, frames_in
-from ..model.cache import KVCache, OffloadedKVCache, Tapped
-from ..model.compiled import CompiledTrunk
+from ..model.backends import BACKENDS, choose_backend
+from ..model.cache import KVCache, Pass
 from ..model.forward import Context, TextKV
 from ..model.meter import AttentionMeter
-from ..model.routes import ROUTES, choose_route
+from ..model.offload import OffloadedKVCache
 from ..model.text import fit_embeds
+from ..model.transfers import download
 from ..request import Models, Prompt, Request, Tuning, pinnable
 from ..vae.stream import DecoderStream
 from .block import Block, StageHook
 from .fit import place
+from .noise import NoiseAhead
 
 
 def causal_blocks(
@@ -35,11 +35,6 @@ def causal_blocks(
         vars(run).clear()  # a traceback that outlives the run must not keep its gigabytes alive
 
 
-def noise(seed: int, block: int, step: int, size: tuple[int, ...]) -> Tensor:
-    """Each step of each block has its own stream, the same on every device and at any video length."""
-    return torch.from_numpy(np.random.default_rng([seed, block, step]).standard_normal(size, dtype=np.float32))
-
-
 class _Run:
     """The state of one video."""
 
@@ -52,29 +47,26 @@ class _Run:
             at: replace(p, embeds=fit_embeds(p.embeds, width)) for at, p in request.prompts_by_block.items()
         }
         self.memory, self.seeds = request.start_memory(), request.seeds
+        backend = choose_backend(
+            model.device, model.dtype, model.attention, request.memory.sink_strength not in (None, 1)
+        )
         placement = place(models, request, tuning)
-        self.decode = models.decoder and DecoderStream(models.decoder, placement.decoder_in_ram)
+        self.decode = models.decoder and DecoderStream(models.decoder, placement.decoder)
         self.scorer = None
         if self.memory.bank and (request.scores is None or len(request.scores) < request.latent_frames):
             if not (models.scorer and models.decoder):
                 raise RecapError("The bank needs a VAE and a flow method to score patches.")
             self.scorer = models.scorer(request.seed)
 
-        compiled = tuning.compile and not placement.cache_in_ram
-        self.cache = (OffloadedKVCache if placement.cache_in_ram else KVCache)(
-            model.shape,
-            request.grid,
-            self.memory.capacity,
-            model.device,
-            model.dtype,
-            route=ROUTES[choose_route(model.device, model.dtype)],
-            padded=compiled,
+        size = (model.shape, request.grid, self.memory.capacity, model.device, model.dtype)
+        self.cache = (
+            OffloadedKVCache(*size, in_ram=placement.cache_layers, backend=BACKENDS[backend])
+            if placement.cache_layers
+            else KVCache(*size, backend=BACKENDS[backend])
         )
-        if compiled:
-            self.model = replace(model, trunk=CompiledTrunk(self.cache, self.backbone.block * request.grid.tokens))
         sigmas = {0.0, *self.backbone.sigmas, *self.backbone.first_sigmas}
         self.modulations = {sigma: model.modulation([sigma]) for sigma in sigmas}
-        self.side_stream = torch.cuda.Stream(self.device) if tuning.overlap and self.device.type == "cuda" else None
+        self.noise = NoiseAhead((LATENT_CHANNELS, self.backbone.block, *request.grid.latent_size))
         self.measure_attention = tuning.measure_attention
         self.meter: AttentionMeter | None = None
         self.text: TextKV = []
@@ -90,27 +82,27 @@ class _Run:
             self._remember(upload(pin.latents.float().contiguous(), self.device))
 
     def block(self, index: int) -> Block:
-        request, frames = self.request, self.backbone.block
-        first = index * frames
+        request, length = self.request, self.backbone.block
+        first = index * length
         self.on_stage("recall")
         if index in self.prompts:
             self._change_prompt(self.prompts[index], first)
-        self.memory.recall(self.cache, first, frames)
+        self.memory.recall(self.cache, first, length)
 
         if request.given is not None and first < request.given_latent_frames:
             if first >= min(self.seeds):
                 self._denoise(index, replay=True)
-            latents = upload(request.given[:, first : first + frames].float().contiguous(), self.device)
+            latents = upload(request.given[:, first : first + length].float().contiguous(), self.device)
         else:
             latents = self._denoise(index)
         if self.backbone.recache:
             self.recent = torch.cat([self.recent, latents], 1)[:, -self.memory.capacity // request.grid.tokens :]
 
-        beside = self._fork()
+        # The clean pass comes last, so that the device is busy with it while the CPU sees to the finished block.
+        collect = self._decode_and_score(index, latents)
         if index < request.blocks - 1:
             self._remember(latents)
-        with beside:
-            return self._finish(index, first, latents)
+        return collect()
 
     def _change_prompt(self, prompt: Prompt, first: int) -> None:
         self.text = self.model.read_text(prompt.embeds)
@@ -129,16 +121,16 @@ class _Run:
         A replay knows the result, and runs only the steps that the memory learns from: with RECAP, none.
         """
         backbone, first = self.backbone, index * self.backbone.block
-        size = (LATENT_CHANNELS, backbone.block, *self.request.grid.latent_size)
         sigmas = backbone.first_sigmas if first == min(self.seeds) else backbone.sigmas
-        seed = self.seeds[max(frame for frame in self.seeds if frame <= first)]
-        clean = torch.zeros(size, device=self.device)
+        seed = self.seeds[max(start for start in self.seeds if start <= first)]
+        clean = torch.zeros(self.noise.size, device=self.device)
         for step, sigma in enumerate(sigmas):
-            context = self._context(step)
-            if replay and context is self.cache:
+            tap = self.memory.tap(self.cache, step)
+            if replay and tap is None:
                 break
             self.on_stage("denoise")
-            noisy = (1 - sigma) * clean + sigma * upload(noise(seed, index, step, size), self.device)
+            noisy = (1 - sigma) * clean + sigma * upload(self.noise(seed, index, step), self.device)
+            context: Context = Pass(self.cache, kept=False, tap=tap)
             if self.measure_attention and step == len(sigmas) - 1:
                 context = self.meter = AttentionMeter(context, self.cache)
             clean = noisy - sigma * self.model.velocity(noisy[None], self.modulations[sigma], self.text, context)[0]
@@ -146,43 +138,38 @@ class _Run:
 
     def _remember(self, latents: Tensor) -> None:
         self.on_stage("clean pass")
-        self.model.remember(latents[None], self.modulations[0.0], self.text, self._context(None))
+        context = Pass(self.cache, kept=True, tap=self.memory.tap(self.cache, None))
+        self.model.remember(latents[None], self.modulations[0.0], self.text, context)
 
-    def _context(self, step: int | None) -> Context:
-        self.cache.keeping = step is None
-        tap = self.memory.tap(self.cache, step)
-        return Tapped(self.cache, tap) if tap else self.cache
-
-    def _fork(self) -> AbstractContextManager[object]:
-        """A place for work that waits for what is queued now, but not for what is queued later."""
-        if self.side_stream is None:
-            return nullcontext()
-        self.side_stream.wait_stream(torch.cuda.current_stream(self.device))
-        return torch.cuda.stream(self.side_stream)
-
-    def _finish(self, index: int, first: int, latents: Tensor) -> Block:
-        """Decode, score and copy out. The host first waits for the device here."""
-        request, end = self.request, first + self.backbone.block
-        pictures = scores = turnover = None
+    def _decode_and_score(self, index: int, latents: Tensor) -> Callable[[], Block]:
+        """Also start the copies to the CPU. The result collects them, and offers the block to the bank."""
+        request, first = self.request, index * self.backbone.block
+        end, scores = first + self.backbone.block, None
+        arriving = {"latents": download(latents)}
+        if self.meter:
+            arriving["shares"] = download(self.meter.shares())
         if self.decode:
             self.on_stage("decode")
-            pictures = self.decode(latents)
-        if self.scorer and pictures is not None:
-            self.on_stage("novelty")
-            scores = self.scorer(pictures)
+            frames = self.decode(latents)
+            arriving["frames"] = download(frames[: request.pictures - frames_in(first)])
+            arriving["finite"] = download(torch.as_tensor(self.decode.finite))
+            if self.scorer:
+                self.on_stage("novelty")
+                scores = self.scorer(frames)
+        if self.memory.bank and request.scores is not None and len(request.scores) >= end:
+            scores = request.scores[first:end]
 
-        self.on_stage("collect")
-        latents = latents.cpu()
-        self._check_finite(bool(latents.isfinite().all()), "backbone", index)
-        if self.decode and pictures is not None:
-            self._check_finite(bool(self.decode.finite), "VAE", index)
-            pictures = pictures[: request.pictures - frames_in(first)].cpu()
-        if self.memory.bank:
-            if request.scores is not None and len(request.scores) >= end:
-                scores = request.scores[first:end]
-            assert scores is not None
-            turnover = self.memory.observe(first, scores)
-        return Block(index, first, latents, pictures, scores, turnover, self.meter.shares() if self.meter else None)
+        def collect() -> Block:
+            self.on_stage("collect")
+            arrived = {name: wait() for name, wait in arriving.items()}
+            self._check_finite(bool(arrived["latents"].isfinite().all()), "backbone", index)
+            self._check_finite(bool(arrived.get("finite", True)), "VAE", index)
+            turnover = None if scores is None else self.memory.observe(first, scores)
+            return Block(
+                index, first, arrived["latents"], arrived.get("frames"), scores, turnover, arrived.get("shares")
+            )
+
+        return collect
 
     def _check_finite(self, finite: bool, part: str, index: int) -> None:
         if not finite:

@@ -1,69 +1,95 @@
-"""How much device memory a run needs beyond its weights, and what must wait in host memory to fit."""
+"""How much device memory a run needs beyond its weights, and what must wait in RAM to fit."""
 
 from dataclasses import dataclass
-from itertools import product
 
 from ..devices import free_memory, total_ram
 from ..errors import RecapError
 from ..geometry import LATENT_CHANNELS
 from ..model.cache import KVCache
+from ..model.offload import STAGES, OffloadedKVCache
 from ..model.text import TEXT_TOKENS
 from ..request import Models, Request, Tuning
 from ..vae.layers import Footprint
 
-HEADROOM = 1.15  # on short-lived tensors, for kernel workspaces and a fragmented heap
+# Factors on short-lived tensors. The allocator reserves more than it hands out, and gives that back only when it
+# fails, which on Windows it does not: the driver spills into RAM, and the run crawls.
+RESERVED = 2.0
+SQUEEZED = 1.15  # kernel workspaces and a fragmented heap
 FLOW_BYTES_PER_TOKEN = 100_000  # RAFT's activations for a block; its correlation volume comes on top
 
 
 @dataclass(frozen=True)
 class Placement:
-    cache_in_ram: bool = False
-    decoder_in_ram: bool = False
+    """What waits in RAM."""
+
+    cache_layers: int = 0
+    decoder: bool = False
 
 
 @dataclass(frozen=True)
 class Needs:
     """Bytes, none of which grow with the video's length but `latents`."""
 
-    cache: int
+    layers: int
     cache_layer: int
+    cache_layer_moved: int  # in each block, if it waits in RAM
     decoder_state: int
     decoder_layer: int
     text: int
     transformer_work: int
-    picture_work: int  # of the decoder or the flow model, whichever is larger
+    frame_work: int  # of the decoder or the flow model, whichever is larger
     latents: int
 
     @classmethod
     def of(cls, models: Models, request: Request) -> "Needs":
         shape, dtype = models.transformer.shape, models.transformer.dtype
         memory, tokens = request.start_memory(), request.grid.tokens
-        layer = KVCache.bytes_per_layer(shape, memory.capacity, dtype)
-        queries = memory.capacity if request.backbone.recache else request.backbone.block * tokens
+        block, passes = request.backbone.block * tokens, len(request.backbone.sigmas) + 1
+        queries = memory.capacity if request.backbone.recache else block
         decoder = models.decoder.footprint() if models.decoder else Footprint()
         flow = tokens * (FLOW_BYTES_PER_TOKEN + 48 * tokens) if memory.bank and models.scorer else 0
         return cls(
-            cache=shape.layers * layer,
-            cache_layer=layer,
+            layers=shape.layers,
+            cache_layer=KVCache.bytes_per_layer(shape, memory.capacity, dtype),
+            cache_layer_moved=OffloadedKVCache.bytes_moved(shape, memory.capacity, block, passes, dtype),
             decoder_state=4 * tokens * decoder.state,
             decoder_layer=4 * tokens * decoder.state_in_use,
             text=2 * shape.layers * TEXT_TOKENS * shape.dim * dtype.itemsize,
             transformer_work=queries * (2 * shape.ffn_dim + 6 * shape.dim) * dtype.itemsize,
-            picture_work=max(4 * tokens * decoder.work, flow),
+            frame_work=max(4 * tokens * decoder.work, flow),
             latents=request.latent_frames * LATENT_CHANNELS * 4 * tokens * 4,
         )
 
-    def on_device(self, placement: Placement, overlap: bool = False) -> int:
-        work = (self.transformer_work, self.picture_work)
+    @property
+    def most(self) -> int:
+        """On the device, with nothing in RAM."""
+        return self.on_device(Placement())
+
+    @property
+    def least(self) -> int:
+        return min(self.on_device(placement, SQUEEZED) for placement in self.placements(Tuning()))
+
+    def placements(self, tuning: Tuning) -> list[Placement]:
+        """Those that `tuning` leaves open, by what they move."""
+        layers = {None: range(self.layers + 1), False: [0], True: [self.layers]}[tuning.cache_in_ram]
+        decoders = (False, True) if tuning.decoder_in_ram is None else (tuning.decoder_in_ram,)
+        return sorted((Placement(count, decoder) for decoder in decoders for count in layers), key=self.moved)
+
+    def on_device(self, placement: Placement, headroom: float = RESERVED) -> int:
+        away = self.layers if placement.cache_layers is True else placement.cache_layers
         return (
-            (self.cache_layer if placement.cache_in_ram else self.cache)
-            + (self.decoder_layer if placement.decoder_in_ram else self.decoder_state)
+            (self.layers - away + STAGES * bool(away)) * self.cache_layer
+            + (self.decoder_layer if placement.decoder else self.decoder_state)
             + self.text
-            + int(HEADROOM * (sum(work) if overlap else max(work)))
+            + int((headroom or SQUEEZED) * max(self.transformer_work, self.frame_work))
         )
 
     def in_ram(self, placement: Placement) -> int:
-        return self.latents + self.cache * placement.cache_in_ram + self.decoder_state * placement.decoder_in_ram
+        return self.latents + self.cache_layer * placement.cache_layers + self.decoder_state * placement.decoder
+
+    def moved(self, placement: Placement) -> int:
+        """Over the bus, in each block."""
+        return self.cache_layer_moved * placement.cache_layers + 6 * self.decoder_state * placement.decoder
 
 
 def place(models: Models, request: Request, tuning: Tuning) -> Placement:
@@ -73,16 +99,15 @@ def place(models: Models, request: Request, tuning: Tuning) -> Placement:
 
 
 def fit(needs: Needs, free: float, tuning: Tuning) -> Placement:
-    """The quickest placement that fits in `free` bytes, of those that `tuning` leaves open."""
-    choices = ((False, True) if fixed is None else (fixed,) for fixed in (tuning.cache_in_ram, tuning.decoder_in_ram))
-    placements = [Placement(*choice) for choice in product(*choices)]
-    placement = next((p for p in placements if needs.on_device(p, tuning.overlap) <= free), None)
-    if placement is None:
+    """What moves the least and fits in `free` bytes with the allocator's reserve; failing that, the smallest."""
+    placements = needs.placements(tuning)
+    smallest = min(placements, key=lambda each: needs.on_device(each, SQUEEZED))
+    if (least := needs.on_device(smallest, SQUEEZED)) > free:
         raise RecapError(
-            f"This video needs {needs.on_device(placements[-1], tuning.overlap) / 1e9:.1f} GB of device memory "
-            f"besides the weights, and {free / 1e9:.1f} GB is free. Lower the width and height, "
-            "or use the tiny decoder or fp8 weights."
+            f"This video needs {least / 1e9:.1f} GB of device memory besides the weights, and {free / 1e9:.1f} GB "
+            "is free. Lower the width and height, or use the tiny decoder or fp8 weights."
         )
+    placement = next((each for each in placements if needs.on_device(each) <= free), smallest)
     if needs.in_ram(placement) > total_ram():
         raise RecapError(
             f"This video needs {needs.in_ram(placement) / 1e9:.1f} GB of RAM, {needs.latents / 1e9:.1f} GB of it "
