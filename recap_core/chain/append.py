@@ -54,7 +54,7 @@ def append(
             for picture in pictures:
                 writer.write(picture[None])
                 if on_pictures:
-                    on_pictures(writer.pictures, picture)
+                    on_pictures(writer.frame_count, picture)
         return VideoReader(file, rate)
 
     path.parent.mkdir(parents=True, exist_ok=True)

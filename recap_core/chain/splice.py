@@ -10,8 +10,8 @@ from typing import Any
 import av
 
 from ..errors import RecapError
+from ..video.formats import finished_file
 from ..video.reader import VideoReader
-from ..video.writer import copied_mp4
 from .sound import copied_sound
 
 
@@ -33,8 +33,9 @@ def splice(parts: Sequence[VideoReader], sound: Path | None, path: Path) -> None
         with (
             parts[-1].open() as model,
             av.open(str(sound.absolute())) if sound else nullcontext() as source,
-            copied_mp4(path, model.streams.video[0], fps) as (target, stream),
+            finished_file(path, "mp4", fps, {}) as target,
         ):
+            stream = target.add_stream_from_template(model.streams.video[0], opaque=True)
             tracks = [_picture_packets(parts, stream, fps)]
             if source is not None and source.streams.audio:
                 tracks.append(copied_sound(source, target))

@@ -45,7 +45,7 @@ def write_report(path: Path, trace: Trace, pictures: Iterable[np.ndarray], fps: 
             sheet.save(path.with_suffix(f".{number}.jpg"), quality=92, subsampling=0)
     heat = (trace.scores * (255 / HOTTEST)).ceil_().clamp_(0, 255).byte()
     path.with_suffix(".heat").write_bytes(zlib.compress(heat.contiguous().numpy().tobytes(), 1))
-    facts = describe(trace) | {"fps": float(fps), "pictures": writer.pictures}
+    facts = describe(trace) | {"fps": float(fps), "pictures": writer.frame_count}
     path.with_suffix(".json").write_text(json.dumps(facts, separators=(",", ":"), allow_nan=False), encoding="utf-8")
 
 
