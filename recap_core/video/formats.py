@@ -71,8 +71,8 @@ class Encoder:
         self._container, self._fps, self.frame_count = container, fps, 0
         stream = container.add_stream(form.codec, rate=fps, options={"g": str(round(2 * fps)), **form.options})
         assert isinstance(stream, av.VideoStream)
-        stream.width, stream.height, stream.pix_fmt = width + width % 2, height + height % 2, form.pixels
         codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = width + width % 2, height + height % 2, form.pixels
         codec.colorspace = codec.color_primaries = codec.color_trc = BT709
         codec.color_range = ColorRange.MPEG
         if form.tag:
