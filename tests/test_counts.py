@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from recap_core.bench.count import count_block
-from recap_core.bench.report import RESIDENT, SMALL_CARD
+from recap_core.bench.report import ALL_IN_RAM, RESIDENT
 from recap_core.bench.workload import Workload
 from recap_core.errors import RecapError
 from recap_core.request import Tuning
@@ -45,8 +45,8 @@ def test_the_cpu_waits_only_at_the_end_of_a_block_and_launches_little():
     [
         (Workload(), RESIDENT, False, 8.2e9),
         (Workload(), Tuning(cache_in_ram=False, decoder_in_ram=True), False, 6.6e9),
-        (Workload(), SMALL_CARD, False, 4.4e9),
-        (Workload(1280, 720), SMALL_CARD, True, 3e9),
+        (Workload(), ALL_IN_RAM, False, 4.4e9),
+        (Workload(1280, 720), ALL_IN_RAM, True, 3e9),
     ],
 )
 def test_peak_memory_is_within_its_limit_and_just_under_the_estimate(workload, tuning, lossy, limit):

@@ -5,8 +5,9 @@ interpreter on for one block, so that a process can also build kernels, or run t
 """
 
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -32,24 +33,21 @@ def interpreted():
     def call(kernel, *args, **kwargs):
         return stand_in(kernel.fn).rewrite()(*args, **kwargs)
 
-    def patch_language(function, original=interpreter._patch_lang):
-        return original(_sees_the_language(triton))
-
+    # The interpreter would swap the language's functions for its own at each launch, which takes most of its time.
+    language = interpreter._patch_lang(
+        SimpleNamespace(__globals__={"tl": triton.language, "core": triton.language.core})
+    )
     with (
+        closing(SimpleNamespace(close=language.restore)),
         patch.object(triton.JITFunction, "run", launch),
         patch.object(triton.JITFunction, "__call__", call),
-        patch.object(interpreter, "_patch_lang", patch_language),
+        patch.object(interpreter, "_patch_lang", lambda kernel: SimpleNamespace(restore=lambda: None)),
         patch.object(twin, "DEVICE_TYPES", {"cpu"}),
         patch.dict(twin.failures, clear=True),
         torch.no_grad(),
     ):
         yield launches
         assert not twin.failures
-
-
-def _sees_the_language(triton):
-    """The interpreter patches the modules that a kernel's globals name. Triton's own helpers name `core`."""
-    return type(_sees_the_language)((lambda: None).__code__, {"tl": triton.language, "core": triton.language.core})
 
 
 def build(function, *args, cards=CARDS):

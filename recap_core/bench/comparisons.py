@@ -1,4 +1,4 @@
-"""Two side checks: the decoder against diffusers', and host memory over a long run."""
+"""Two side checks: the decoder against diffusers', and RAM over a long run."""
 
 import os
 from importlib.util import find_spec

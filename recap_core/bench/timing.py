@@ -27,7 +27,7 @@ class Timing:
 
     ms_per_block: float
     stages: dict[str, float]
-    peak_bytes: int | None  # where the device keeps count
+    peak_bytes: tuple[int, int] | None  # allocated and reserved, where the device keeps count
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ class Stopwatch:
         total, peak = self._time_blocks(plain_rollout(models.transformer, request, score), lambda: None)
         return Timing(total, {}, peak)
 
-    def _time_blocks(self, blocks: Iterator[object], warmed: Callable[[], None]) -> tuple[float, int | None]:
+    def _time_blocks(
+        self, blocks: Iterator[object], warmed: Callable[[], None]
+    ) -> tuple[float, tuple[int, int] | None]:
         def advance(count: int) -> None:
             for _ in islice(blocks, count):
                 pass
@@ -82,7 +84,8 @@ class Stopwatch:
         advance(self.warm_up)
         warmed()
         ms = 1000 * self.seconds(lambda: advance(self.blocks)) / self.blocks
-        return ms, torch.cuda.max_memory_allocated(self.device) if cuda else None
+        peaks = (torch.cuda.max_memory_allocated, torch.cuda.max_memory_reserved)
+        return ms, (peaks[0](self.device), peaks[1](self.device)) if cuda else None
 
     def _mark(self) -> Any:
         if self.device.type == "cuda":  # an event does not make the CPU wait

@@ -15,7 +15,7 @@ from ..devices import device_name, peak_ram
 from ..errors import check_range
 from ..files import write_json
 from ..geometry import Grid
-from ..model.backends import choose_backend
+from ..model.backends import CHOICES, choose_backend
 from ..model.skeleton import WanShape
 from ..vae.wan import FULL_WIDTH
 from . import options
@@ -34,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--layers", type=int, metavar="N", help=f"default: all 30, or {CPU_LAYERS} on a CPU")
     add("--decoder-width", type=int, metavar="N", help=f"default: all {FULL_WIDTH}, or {CPU_DECODER_WIDTH} on a CPU")
     add("--blocks", type=int, metavar="N", help="blocks to time (default: a minute's 80, or 1 on a CPU)")
+    add("--attention", choices=CHOICES, help="that of the lossy row (default: int8 on a GPU)")
     add("--cpu-time", action="store_true", help="count processor time, which is steadier on a busy machine")
     add_overwrite_option(parser)
     options.add_device_options(parser)
@@ -63,6 +64,7 @@ def run(args: argparse.Namespace) -> None:
         clock=time.process_time if args.cpu_time else time.perf_counter,
     )
 
+    attention = args.attention or ("int8" if device.type == "cuda" else "exact")
     growth = None if args.quick else ram_growth(device, dtype, (BLOCKS_PER_MINUTE // 2, 5 * BLOCKS_PER_MINUTE))
     report = {
         "version": 1,
@@ -72,11 +74,11 @@ def run(args: argparse.Namespace) -> None:
         "threads": torch.get_num_threads(),
         "attention": choose_backend(device, dtype),
         "timed_blocks": watch.blocks,
-        "host_growth_mb_30s_to_5min": growth and growth / 1e6,
-        "sizes": [measure(Workload(w, h, shape, decoder_width), watch, dtype) for w, h in sizes],
+        "ram_growth_mb_30s_to_5min": growth and growth / 1e6,
+        "sizes": [measure(Workload(w, h, shape, decoder_width), watch, dtype, attention) for w, h in sizes],
     }
     peak = peak_ram()
-    report["peak_host_gb"] = peak and peak / 1e9
+    report["peak_ram_gb"] = peak and peak / 1e9
     if args.json:
         write_json(args.json, report)
     _print(report)
@@ -89,13 +91,12 @@ def _print(report: dict[str, Any]) -> None:
         print(
             f"\n{work['width']}x{work['height']}, {work['shape']['layers']} layers, VAE width {work['decoder_width']}"
         )
-        print(f"{'Measured':<16}{'ms/block':>10}{'s/minute':>10}{'peak GB':>10}{'TFLOP/s':>10}")
+        print(f"{'Measured':<16}{'ms/block':>10}{'s/minute':>10}{'peak GB':>10}{'reserved':>10}{'TFLOP/s':>10}")
         for name, row in measured["runs"].items():
-            print(
-                f"{name:<16}{row['ms_per_block']:>10.1f}{row['seconds_per_minute']:>10.1f}{_cell(row['peak_gb']):>10}"
-            )
+            cells = (_cell(row[key]) for key in ("ms_per_block", "seconds_per_minute", "peak_gb", "reserved_gb"))
+            print(f"{name:<16}" + "".join(f"{cell:>10}" for cell in cells))
             for stage, part in row["stages"].items() if name == "recap" else ():
-                print(f"  {stage:<14}{part['ms_per_block']:>10.1f}{_cell(part['tflops']):>30}")
+                print(f"  {stage:<14}{part['ms_per_block']:>10.1f}{_cell(part['tflops']):>40}")
         _print_facts(measured["skipped"] | measured)
         print("Counted")
         _print_facts(size["counted"])
@@ -108,4 +109,4 @@ def _print_facts(facts: dict[str, Any]) -> None:
 
 
 def _cell(value: object) -> str:
-    return "-" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+    return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
