@@ -1,5 +1,7 @@
 """Our rollout against the outputs of each backbone's own code."""
 
+import os
+
 import pytest
 import torch
 from safetensors.torch import save_file
@@ -30,8 +32,9 @@ def test_case(name, in_ram, deltas):
         assert result.trace.held(block).tolist() == entries[entries[:, 0] >= 0].tolist()
 
 
-@pytest.mark.parametrize("name", golden.CASES)
+@pytest.mark.parametrize("name", golden.CASES if os.environ.get("RECAP_INTERPRET_ALL") else ["e_novelty_bank"])
 def test_case_through_the_triton_twins(name, deltas, monkeypatch):
+    """In the interpreter, all the cases take a minute."""
     monkeypatch.setitem(backends.BACKENDS, "masked", backends.EXACT["split-flash"])
     with interpreted() as launches:
         monkeypatch.setattr("recap_core.model.kernels.layer_triton.TILE", 2**15)  # the interpreter is slow per program

@@ -34,11 +34,9 @@ def interpreted():
         return stand_in(kernel.fn).rewrite()(*args, **kwargs)
 
     # The interpreter would swap the language's functions for its own at each launch, which takes most of its time.
-    language = interpreter._patch_lang(
-        SimpleNamespace(__globals__={"tl": triton.language, "core": triton.language.core})
-    )
+    kernel_like = SimpleNamespace(__globals__={"tl": triton.language, "core": triton.language.core})
     with (
-        closing(SimpleNamespace(close=language.restore)),
+        closing(SimpleNamespace(close=interpreter._patch_lang(kernel_like).restore)),
         patch.object(triton.JITFunction, "run", launch),
         patch.object(triton.JITFunction, "__call__", call),
         patch.object(interpreter, "_patch_lang", lambda kernel: SimpleNamespace(restore=lambda: None)),

@@ -12,19 +12,16 @@ EXACT = {f"attention_{kind}" for kind in ("basic", "sub_quad", "split", "xformer
 
 def attention_choice(model: Any) -> str:
     """One of the core's `CHOICES`."""
-    return LOSSY.get(_function_name(model), "exact")
+    override = model.model_options["transformer_options"].get("optimized_attention_override")
+    return LOSSY.get(_name(override or comfy.ldm.modules.attention.optimized_attention), "exact")
 
 
-def unfollowed_attention(model: Any) -> str | None:
-    """The name of a chosen attention function for which exact attention stands in."""
-    name = _function_name(model)
-    return None if name in LOSSY or name in EXACT else name
+def follows_attention(override: Any) -> bool:
+    """Whether the core has the back end that an `optimized_attention_override` stands for."""
+    return _name(override) in {*LOSSY, *EXACT}
 
 
-def _function_name(model: Any) -> str:
-    chosen = model.model_options["transformer_options"].get("optimized_attention_override")
-    if chosen is None:
-        chosen = comfy.ldm.modules.attention.optimized_attention
-    elif inspect.isfunction(chosen):  # the stock node leaves its choice inside a wrapper
-        chosen = inspect.getclosurevars(chosen).nonlocals.get("optimized_attention", chosen)
-    return getattr(chosen, "__name__", type(chosen).__name__)
+def _name(function: Any) -> str:
+    if inspect.isfunction(function):  # the stock node leaves its choice inside a wrapper
+        function = inspect.getclosurevars(function).nonlocals.get("optimized_attention", function)
+    return getattr(function, "__name__", "")

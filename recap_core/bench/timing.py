@@ -19,6 +19,7 @@ from .plain import plain_rollout
 from .workload import random_raft
 
 MATRIX_WORK = ("mm", "attention", "linear", "convolution")
+Peak = tuple[int, int] | None  # bytes allocated and reserved, where the device keeps count
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Timing:
 
     ms_per_block: float
     stages: dict[str, float]
-    peak_bytes: tuple[int, int] | None  # allocated and reserved, where the device keeps count
+    peak_bytes: Peak
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,7 @@ class Stopwatch:
         total, peak = self._time_blocks(plain_rollout(models.transformer, request, score), lambda: None)
         return Timing(total, {}, peak)
 
-    def _time_blocks(
-        self, blocks: Iterator[object], warmed: Callable[[], None]
-    ) -> tuple[float, tuple[int, int] | None]:
+    def _time_blocks(self, blocks: Iterator[object], warmed: Callable[[], None]) -> tuple[float, Peak]:
         def advance(count: int) -> None:
             for _ in islice(blocks, count):
                 pass

@@ -29,10 +29,11 @@ class Lane:
         self._device = device
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
-    def copy(self, pairs: Iterable[tuple[Tensor, Tensor]], after: Ticket | None = None) -> Ticket:
+    def copy(self, pairs: Iterable[tuple[Tensor, Tensor]], after: Ticket | None = None, held: bool = False) -> Ticket:
         """Copy each source to its target, once `after` and all that is queued on the current stream are done.
 
-        Both should be contiguous, and the one in RAM pinned. Either may be dropped at once.
+        Both should be contiguous, and the one in RAM pinned. Either may be dropped at once, unless the caller
+        promises that they are `held` until the ticket has been waited for, which lets their memory be reused sooner.
         """
         pairs = list(pairs)
         if self._stream is None:
@@ -45,7 +46,8 @@ class Lane:
                 after.wait()
             for source, target in pairs:
                 transfer(source, target)
-                (source if source.is_cuda else target).record_stream(self._stream)
+                if not held:
+                    (source if source.is_cuda else target).record_stream(self._stream)
         return Ticket(self._device, self._stream.record_event())
 
 
