@@ -6,7 +6,6 @@
 
 from typing import Any
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -123,19 +122,20 @@ def _merge(
     rest, sink, rest_lse, sink_lse, merged, bias, out_token, out_head, lse_token, lse_head,
     tokens, DIM: tl.constexpr, ROWS: tl.constexpr, WIDTH: tl.constexpr,
 ):  # fmt: skip
-    token, channel, inside = _tile(tokens, DIM, ROWS, WIDTH)
-    head = channel // _HEAD
-    at, lse_at = token * out_token + head * out_head + channel % _HEAD, token * lse_token + head * lse_head
+    token = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None, None]
+    head, channel = tl.arange(0, WIDTH // _HEAD)[None, :, None], tl.arange(0, _HEAD)[None, None, :]
+    inside = (token < tokens) & (head < DIM // _HEAD)
+    at, lse_at = token * out_token + head * out_head + channel, token * lse_token + head * lse_head
     share = tl.sigmoid(_load(sink_lse + lse_at, inside) + bias - _load(rest_lse + lse_at, inside))
     start = _load(rest + at, inside)
-    tl.store(merged + token * DIM + channel, start + share * (_load(sink + at, inside) - start), inside)
+    tl.store(merged + token * DIM + head * _HEAD + channel, start + share * (_load(sink + at, inside) - start), inside)
 
 
 def merge(rest: Tensor, sink: Tensor, rest_lse: Tensor, sink_lse: Tensor, bias: float) -> Tensor:
     """Attention kernels lay their results out as they like, so this one follows strides."""
     if (rest.stride(), rest_lse.stride(), rest.stride(3)) != (sink.stride(), sink_lse.stride(), 1):
         rest, sink, rest_lse, sink_lse = (x.contiguous() for x in (rest, sink, rest_lse, sink_lse))
-    merged, (batch, tokens, heads, _) = torch.empty(rest.shape, dtype=rest.dtype, device=rest.device), rest.shape
+    merged, (batch, tokens, heads, _) = rest.new_empty(rest.shape), rest.shape
     strides = (*rest.stride()[1:3], *rest_lse.stride()[1:])
     for item in range(batch):
         parts = (x[item] for x in (rest, sink, rest_lse, sink_lse, merged))
