@@ -3,10 +3,11 @@
 from comfy_api.latest import ComfyExtension, io
 
 from . import chain, demo, evaluate, helios, loader, patches, pins, rivals, runs, sampler, start, timeline, visualizer
+from .host.errors import explained
 
 MODULES = (loader, patches, sampler, visualizer, timeline, start, runs, pins, chain, rivals, helios, evaluate, demo)
 
 
 class RecapExtension(ComfyExtension):
     async def get_node_list(self) -> list[type[io.ComfyNode]]:
-        return [node for module in MODULES for node in module.NODES]
+        return [explained(node) for module in MODULES for node in module.NODES]

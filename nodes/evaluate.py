@@ -1,34 +1,43 @@
 """Evaluate Video."""
 
+import json
 from typing import Any
 
 import comfy.model_management
 import numpy as np
 import torch
-from comfy_api.latest import io, ui
+from comfy_api.latest import io
 from PIL import Image
 from torch import Tensor
 
+from ..recap_core.evaluate.figures import Missing
 from ..recap_core.evaluate.focus import Focus, parse_box, parse_windows
 from ..recap_core.evaluate.measure import SWITCHED_OFF, Instruments, check_size, evaluate, if_available
 from ..recap_core.evaluate.plots import sheet
-from ..recap_core.evaluate.table import figure_table
+from ..recap_core.evaluate.table import APPROXIMATION, figure_rows, figure_table, gaps
 from ..recap_core.trace import Trace
-from .host.checks import verdict
+from .host.checks import blame, verdict
 from .host.dino import dino_sources, open_dino
+from .host.errors import from_comfyui
 from .host.flow import flow_inputs, open_flow
 from .host.helpers import Helpers, load_helpers
-from .host.progress import Progress
+from .host.progress import Progress, tell
+from .host.results import Results
 from .host.videos import read_video
 from .sockets import CATEGORY, TraceSocket
 
 WORKING_BYTES = 2**30
+
+_results = Results("evaluation")
 
 
 def _instruments(identity_model: str, flow_choice: dict[str, Any]) -> Instruments:
     helpers = Helpers()
     flow = if_available(lambda: helpers.adopt(open_flow(**flow_choice)))
     dino = SWITCHED_OFF if identity_model == "none" else if_available(lambda: helpers.adopt(open_dino(identity_model)))
+    if faults := [model.reason for model in (flow, dino) if isinstance(model, Missing) and model is not SWITCHED_OFF]:
+        tell("\n".join(faults), "Evaluate Video leaves out some figures")
+        _results.spoil()
     load_helpers(helpers, WORKING_BYTES)
     return Instruments(flow, dino, comfy.model_management.get_torch_device())
 
@@ -77,7 +86,11 @@ class Evaluate(io.ComfyNode):
 
     @classmethod
     def validate_inputs(cls, reappearance: str | None, box: str | None) -> bool | str:
-        return verdict(_focus, reappearance or "", box or "")
+        return blame(reappearance=verdict(_focus, reappearance, ""), box=verdict(_focus, "", box))
+
+    @classmethod
+    def fingerprint_inputs(cls, **inputs: Any) -> int:
+        return _results.fingerprint()
 
     @classmethod
     def execute(
@@ -103,8 +116,13 @@ class Evaluate(io.ComfyNode):
             evaluate(reader, instruments, focus, trace if name == "video" else None, name=name, on_picture=advance)
             for name, reader in readers.items()
         ]
-        plots, figures = torch.from_numpy(np.array(sheet(evaluations)))[None] / 255, figure_table(evaluations)
-        return io.NodeOutput(plots, figures, ui=ui.PreviewImage(plots, cls=cls))
+        page, findings = sheet(evaluations), [evaluation.findings for evaluation in evaluations]
+        plots = torch.from_numpy(np.array(page))[None] / 255
+        table = {"rows": figure_rows(evaluations), "notes": [*map(from_comfyui, gaps(findings)), APPROXIMATION]}
+        with _results.new(plots) as (folder, shown):
+            page.save(folder / "sheet.png")
+            (folder / "figures.json").write_text(json.dumps(table), encoding="utf-8")
+        return io.NodeOutput(plots, figure_table(evaluations), ui=shown)
 
 
 NODES = [Evaluate]

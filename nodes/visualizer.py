@@ -1,10 +1,10 @@
 """Bank Visualizer, and Trace Video, which gives it something to show for a video from anywhere."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from fractions import Fraction
+from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import comfy.model_management
 import numpy as np
@@ -14,29 +14,27 @@ from comfy_api.latest import io
 from ..recap_core.errors import RecapError, check_range
 from ..recap_core.geometry import FPS, MAX_SECONDS
 from ..recap_core.memory.policy import MAX_BANK_FRAMES
-from ..recap_core.novelty.flow import RAFT_ITERATIONS
+from ..recap_core.novelty.flow import RAFT_ITERATIONS, Flow
 from ..recap_core.novelty.inspect import native_size, score_pictures, trace_scores
 from ..recap_core.novelty.scorer import FlowScorer, NoveltySettings
 from ..recap_core.trace import Trace
+from ..recap_core.video.reader import VideoReader
 from ..recap_core.video.stills import cover
 from ..recap_core.video.writer import VideoWriter
 from ..recap_core.visual.painter import BankPainter
-from ..recap_core.visual.report import check_length, write_report
+from ..recap_core.visual.report import check_length, write_film, write_report
 from .host.flow import open_flow
 from .host.helpers import load_helpers
 from .host.progress import Progress
+from .host.results import Results
 from .host.videos import TempVideos, read_video
 from .patches import NoveltyBank
 from .sockets import CATEGORY, TraceSocket
 
 BANK_INPUTS = ("bank_frames", "flow", "flow_iterations", "optical_flow", "entry_boost", "every_picture")
-RECENT_REPORTS = 8
+FILM = "report.mp4"
 
-_videos = TempVideos()
-# A report's files stay while the host caches its node's result, and after that while it is among the
-# latest: a workflow in another tab still shows it.
-_cached_reports: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
-_recent_reports: deque[Any] = deque(maxlen=RECENT_REPORTS)
+_videos, _results = TempVideos(), Results("bank")
 
 
 class BankVisualizer(io.ComfyNode):
@@ -66,32 +64,29 @@ class BankVisualizer(io.ComfyNode):
 
     @classmethod
     def fingerprint_inputs(cls, **inputs: Any) -> int:
-        return _videos.fingerprint()
+        return _videos.fingerprint() + _results.fingerprint()
 
     @classmethod
     def execute(cls, video: Any, trace: Trace | None = None) -> io.NodeOutput:
+        played = reader = read_video(video)
+        alone = trace is None
         if trace is None:
-            video, trace = TraceVideo.execute(video, 1, flow="raft", flow_iterations=RAFT_ITERATIONS).args
-        reader, painter = read_video(video), BankPainter(trace)
+            traced, trace = _trace(copy(played), _paper_flow, 1, NoveltySettings())
+            reader = read_video(traced)
         check_length(trace, reader.frame_count)
-        progress = Progress(reader.frame_count)
+        painter, progress = BankPainter(trace), Progress(reader.frame_count + played.frame_count)
 
         def painted() -> Iterator[np.ndarray]:
-            for picture in reader:
-                progress.step()
-                writer.write(painter.paint(picture)[None])
-                yield picture
+            for frame in _counted(reader, progress):
+                writer.write(painter.paint(frame)[None])
+                yield frame
 
-        with (
-            _videos.new() as (report_path, report),
-            _videos.new() as (path, marked),
-            VideoWriter(path, reader.width, reader.height, reader.fps) as writer,
-        ):
-            write_report(report_path, trace, painted(), reader.fps)
-        _cached_reports[marked] = report
-        _recent_reports.append(report)
-        shown = {"filename": report_path.name, "subfolder": report_path.parent.name, "type": "temp"}
-        return io.NodeOutput(marked, torch.from_numpy(painter.mosaic())[None] / 255, ui={"recap_bank": [shown]})
+        with _videos.new() as (path, marked), _results.new(marked) as (folder, shown):
+            with VideoWriter(path, reader.width, reader.height, reader.fps) as writer:
+                write_report(folder / FILM, trace, painted(), reader.frame_count, reader.fps)
+            film = (cover(frame, reader.width, reader.height) for frame in played) if alone else played
+            write_film(folder / FILM, trace, _counted(film, progress), played.fps)
+        return io.NodeOutput(marked, torch.from_numpy(painter.mosaic())[None] / 255, ui=shown)
 
 
 class TraceVideo(io.ComfyNode):
@@ -108,7 +103,7 @@ class TraceVideo(io.ComfyNode):
                 *(widget for widget in NoveltyBank.define_schema().inputs if widget.id in BANK_INPUTS),
             ],
             outputs=[
-                io.Video.Output(tooltip="The video as it was traced: 16 pictures a second, about 832x480 at most."),
+                io.Video.Output(tooltip="The video as it was traced: 16 frames a second, about 832x480 at most."),
                 TraceSocket.Output(display_name="trace", tooltip="For Bank Visualizer, with this node's video."),
             ],
         )
@@ -121,29 +116,46 @@ class TraceVideo(io.ComfyNode):
     def execute(
         cls, video: Any, bank_frames: float, entry_boost: bool = False, every_picture: bool = False, **flow_choice: Any
     ) -> io.NodeOutput:
-        reader = read_video(video)
-        reader.fps = Fraction(FPS)
-        if (seconds := reader.frame_count / FPS) > MAX_SECONDS:
-            raise RecapError(f"The video lasts {seconds / 60:.0f} minutes. Trim it to {MAX_SECONDS // 60} or fewer.")
-        check_range("The bank's size in frames", bank_frames, 0, MAX_BANK_FRAMES)
+        check_range("The bank's size in latent frames", bank_frames, 0, MAX_BANK_FRAMES)
         if not bank_frames:
             raise RecapError("A bank of 0 frames keeps nothing. Raise 'bank_frames'.")
-        size, progress = native_size(reader.width, reader.height), Progress(reader.frame_count)
-        flow, patchers = open_flow(**flow_choice)
-        device = comfy.model_management.get_torch_device()
-        load_helpers(patchers)
+        settings = NoveltySettings(entry_boost, every_picture)
+        return io.NodeOutput(*_trace(read_video(video), partial(open_flow, **flow_choice), bank_frames, settings))
 
-        def pictures() -> Iterator[np.ndarray]:
-            for picture in reader:
-                progress.step()
-                picture = cover(picture, *size)
-                writer.write(picture[None])
-                yield picture
 
-        scorer = FlowScorer(flow, NoveltySettings(entry_boost, every_picture))
-        with _videos.new() as (path, traced), VideoWriter(path, *size) as writer:
-            trace = trace_scores(score_pictures(pictures(), scorer, device), bank_frames)
-        return io.NodeOutput(traced, trace)
+def _paper_flow() -> tuple[Flow, tuple[Any, ...]]:
+    try:
+        return open_flow("raft", RAFT_ITERATIONS)
+    except RecapError as error:
+        raise RecapError(f"{error} To choose the flow method, put Trace Video before this node.") from error
+
+
+def _counted(frames: Iterable[np.ndarray], progress: Progress) -> Iterator[np.ndarray]:
+    for frame in frames:
+        progress.step()
+        yield frame
+
+
+def _trace(
+    reader: VideoReader, opener: Callable[[], tuple[Flow, Any]], bank_frames: float, settings: NoveltySettings
+) -> tuple[Any, Trace]:
+    """The video as a backbone would have made it, and what its bank would have kept."""
+    reader.fps = Fraction(FPS)
+    if (seconds := reader.frame_count / FPS) > MAX_SECONDS:
+        raise RecapError(f"The video lasts {seconds / 60:.0f} minutes. Trim it to {MAX_SECONDS // 60} or fewer.")
+    size, progress = native_size(reader.width, reader.height), Progress(reader.frame_count)
+    flow, patchers = opener()
+    load_helpers(patchers)
+
+    def frames() -> Iterator[np.ndarray]:
+        for frame in _counted(reader, progress):
+            frame = cover(frame, *size)
+            writer.write(frame[None])
+            yield frame
+
+    scorer, device = FlowScorer(flow, settings), comfy.model_management.get_torch_device()
+    with _videos.new() as (path, traced), VideoWriter(path, *size) as writer:
+        return traced, trace_scores(score_pictures(frames(), scorer, device), bank_frames)
 
 
 NODES = [BankVisualizer, TraceVideo]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...recap_core.errors import RecapError
+from .errors import from_comfyui
 
 
 def verdict(check: Callable[..., object], *values: Any) -> bool | str:
@@ -12,5 +13,10 @@ def verdict(check: Callable[..., object], *values: Any) -> bool | str:
         if None not in values:
             check(*values)
     except RecapError as error:
-        return str(error)
+        return from_comfyui(error)
     return True
+
+
+def blame(**verdicts: bool | str) -> bool | str:
+    """The first failure among several inputs' verdicts, under that input's name. The editor then marks it alone."""
+    return next((f"{name}: {fault}" for name, fault in verdicts.items() if fault is not True), True)

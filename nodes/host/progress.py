@@ -10,6 +10,8 @@ import numpy as np
 from PIL import Image
 from server import PromptServer
 
+from .errors import from_comfyui
+
 log = logging.getLogger(__name__)
 
 PREVIEW_SIDE = 512
@@ -20,11 +22,11 @@ def check_cancelled(*_: Any, **__: Any) -> None:
     comfy.model_management.throw_exception_if_processing_interrupted()
 
 
-def tell(message: str) -> None:
-    """Say something in the log, and in the browser until it is dismissed."""
+def tell(message: str, title: str = "The finished part is safe") -> None:
+    """Say something in the log, and in the browser until the next run. It replaces a notice with the same title."""
     log.warning("%s", message)
     server = PromptServer.instance
-    server.send_sync("recap.notice", {"message": message}, server.client_id)
+    server.send_sync("recap.notice", {"title": title, "message": from_comfyui(message)}, server.client_id)
 
 
 class Progress:

@@ -39,8 +39,13 @@ def footnotes(findings: Iterable[Findings]) -> str:
     return "\n".join([APPROXIMATION, *(f"n/a  {printable(gap)}" for gap in gaps(findings))])
 
 
-def figure_table(evaluations: Sequence[Evaluation]) -> str:
+def figure_rows(evaluations: Sequence[Evaluation]) -> list[list[str]]:
+    """The videos' names, then a row for each figure."""
     findings = [evaluation.findings for evaluation in evaluations]
     rows = [["", *(e.name for e in evaluations)], ["Seconds", *(f"{e.seconds:.1f}" for e in evaluations)]]
     rows += [[FIGURES[key].title, *(show(key, found.figures[key]) for found in findings)] for key in measured(findings)]
-    return f"{align(rows)}\n\n{footnotes(findings)}"
+    return rows
+
+
+def figure_table(evaluations: Sequence[Evaluation]) -> str:
+    return f"{align(figure_rows(evaluations))}\n\n{footnotes(evaluation.findings for evaluation in evaluations)}"

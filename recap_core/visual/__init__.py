@@ -1,1 +1,1 @@
-"""Pictures of a trace."""
+"""Views of a trace."""

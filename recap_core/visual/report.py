@@ -27,25 +27,32 @@ HOTTEST = 2.0  # the score at the top of the heat map; 1 is the 90th percentile 
 PLAYER_CRF = 23
 
 
-def check_length(trace: Trace, pictures: int) -> None:
-    """A trace's last block may run past its video's end, and a video's last pictures may not fill a frame."""
-    frames, last = len(trace.scores), latent_frame_of(pictures - 1)
-    if not frames - trace.block_frames <= last <= frames:
+def check_length(trace: Trace, frames: int) -> None:
+    """A trace's last block may run past its video's end, and a video's last frames may not fill a latent frame."""
+    latents, last = len(trace.scores), latent_frame_of(frames - 1)
+    if not latents - trace.block_frames <= last <= latents:
         raise RecapError(
-            f"The video has {pictures} pictures, but the trace is of one with {frames_in(frames)}. "
+            f"The video has {frames} frames, but the trace is of one with {frames_in(latents)}. "
             "Connect both to the same node."
         )
 
 
-def write_report(path: Path, trace: Trace, pictures: Iterable[np.ndarray], fps: Fraction | int) -> None:
-    """Write the video to `path`, an MP4, and the other files beside it."""
-    with VideoWriter(path, trace.grid.cols * PATCH, trace.grid.rows * PATCH, fps, PLAYER_CRF) as writer:
-        for number, tiles in enumerate(_in_sheets(_admitted_tiles(trace, pictures, writer))):
-            sheet = Image.fromarray(tiled(tiles, SHEET, -(-len(tiles) // SHEET)))
-            sheet.save(path.with_suffix(f".{number}.jpg"), quality=92, subsampling=0)
+def write_film(path: Path, trace: Trace, frames: Iterable[np.ndarray], fps: Fraction | int) -> None:
+    """The player's video, at any rate. It is cut to the trace's whole patches."""
+    width, height = trace.grid.cols * PATCH, trace.grid.rows * PATCH
+    with VideoWriter(path, width, height, fps, PLAYER_CRF) as writer:
+        for frame in frames:
+            writer.write(frame[None, :height, :width])
+
+
+def write_report(path: Path, trace: Trace, frames: Iterable[np.ndarray], count: int, fps: Fraction | int) -> None:
+    """From the `count` frames that were traced, write the other files beside the film's `path`."""
+    for number, tiles in enumerate(_in_sheets(_admitted_tiles(trace, frames))):
+        sheet = Image.fromarray(tiled(tiles, SHEET, -(-len(tiles) // SHEET)))
+        sheet.save(path.with_suffix(f".{number}.jpg"), quality=92, subsampling=0)
     heat = (trace.scores * (255 / HOTTEST)).ceil_().clamp_(0, 255).byte()
     path.with_suffix(".heat").write_bytes(zlib.compress(heat.contiguous().numpy().tobytes(), 1))
-    facts = describe(trace) | {"fps": float(fps), "pictures": writer.frame_count}
+    facts = describe(trace) | {"fps": float(fps), "frames": count}
     path.with_suffix(".json").write_text(json.dumps(facts, separators=(",", ":"), allow_nan=False), encoding="utf-8")
 
 
@@ -64,11 +71,11 @@ def describe(trace: Trace) -> dict[str, Any]:
     return {
         "rows": trace.grid.rows,
         "cols": trace.grid.cols,
-        "blockFrames": trace.block_frames,
+        "blockLatents": trace.block_frames,
         "capacity": trace.capacity,
         "sheet": SHEET,
         "hottest": HOTTEST,
-        "allScored": bool(trace.scores.all()),  # as by the random and recent rules, which ignore the picture
+        "allScored": bool(trace.scores.all()),  # as by the random and recent rules, which ignore the video
         "entries": {"patch": patches.tolist(), "score": _rounded(scores), "until": until.tolist()},
         "pinned": [] if trace.pinned is None else trace.pinned.tolist(),
         "fill": fill,
@@ -83,14 +90,13 @@ def _rounded(values: Any) -> list[Any]:
     return np.asarray(values, float).round(3).tolist()
 
 
-def _admitted_tiles(trace: Trace, pictures: Iterable[np.ndarray], writer: VideoWriter) -> Iterator[np.ndarray]:
-    """The pinned patches, then each frame's, cut from its last picture. Every picture goes to `writer` on the way."""
+def _admitted_tiles(trace: Trace, frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """The pinned patches, then each latent frame's, cut from its last frame."""
     yield pinned_tiles(trace)
     admitted, tiles = trace.admitted.numpy(), None
-    for number, picture in enumerate(pictures):
-        writer.write(picture[None, : trace.grid.rows * PATCH, : trace.grid.cols * PATCH])
-        if (frame := latent_frame_of(number)) < len(admitted):
-            tiles = cut(picture, trace.grid)[admitted[frame]]
+    for number, frame in enumerate(frames):
+        if (latent := latent_frame_of(number)) < len(admitted):
+            tiles = cut(frame, trace.grid)[admitted[latent]]
             if number % FRAMES_PER_LATENT == 0:
                 yield tiles
                 tiles = None

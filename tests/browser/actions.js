@@ -11,11 +11,10 @@ window.actions = {
   },
 
   async changeAndUndo(type, values) {
-    const history = app.extensionManager.workflow.activeWorkflow.changeTracker;
-    history.checkState();
+    this.commit();
     this.set(type, values);
-    history.checkState();
-    await history.undo();
+    this.commit();
+    await app.extensionManager.workflow.activeWorkflow.changeTracker.undo();
   },
 
   /** Make the open workflow run on the test server: its files and text encoder, at a small size. */
@@ -58,6 +57,14 @@ window.actions = {
     }).finally(() => listeners.forEach((listener) => app.api.removeEventListener(...listener)));
   },
 
+  /** Add a node, with each input in `sources` wired to the first output of the first node of that type. */
+  add(type, position, sources = {}) {
+    const node = LiteGraph.createNode(type);
+    app.graph.add(node);
+    node.pos = position;
+    for (const [input, source] of Object.entries(sources)) this.nodes(source)[0].connect(0, node, input);
+  },
+
   /** Bring a node to the top left, at a zoom. */
   lookAt(type, scale) {
     const [x, y] = this.nodes(type)[0].pos;
@@ -74,6 +81,9 @@ window.actions = {
     return [(box?.right ?? x) - 3, (box?.bottom ?? y) - 3];
   },
 
+  /** What follows a user's own edit. It has the editor store its draft. */
+  commit: () => app.extensionManager.workflow.activeWorkflow.changeTracker.checkState(),
+  announce: (type, detail) => app.api.dispatchEvent(new CustomEvent(type, { detail })),
   open: (workflow, name) => app.loadGraphData(workflow, true, true, name).then(() => {}),
   workflow: () => JSON.parse(JSON.stringify(app.graph.serialize())),
   prompt: async () => (await app.graphToPrompt()).output,

@@ -62,6 +62,12 @@ class Editor:
         self.do("open", self.server.get(f"/api/workflow_templates/recap-forcing/{quote(name)}.json"), tab or name)
         self.do("shrink", FILES, LIMITS)
 
+    def open_blank(self, tab):
+        """A workflow with nothing but the sample video."""
+        self.do("open", {"version": 0.4, "last_node_id": 0, "last_link_id": 0, "nodes": [], "links": []}, tab)
+        self.do("add", "LoadVideo", [0, 0])
+        self.do("set", "LoadVideo", FILES["LoadVideo"])
+
     def queue(self):
         return self.do("queue", PATIENCE)
 

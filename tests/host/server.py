@@ -30,6 +30,7 @@ class Run:
     outputs: dict = field(default_factory=dict)  # each node's UI payload
     progress: list = field(default_factory=list)  # (node, value, max)
     previews: list = field(default_factory=list)  # encoded images
+    notices: list = field(default_factory=list)
     cached: list = field(default_factory=list)
     interrupted: bool = False
     seconds: float = 0  # from start to end, on the host's own clock
@@ -62,17 +63,15 @@ class Server:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}"
-        command = [sys.executable, "main.py", "--cpu", "--disable-api-nodes", "--listen", "127.0.0.1"]
-        command += [
-            "--port",
-            str(port),
-            "--base-directory",
-            str(base),
-            "--database-url",
-            "sqlite:///:memory:",
-        ]
+        self._command = [sys.executable, "main.py", "--cpu", "--disable-api-nodes", "--listen", "127.0.0.1", *flags]
+        self._command += ["--port", str(port), "--base-directory", str(base), "--database-url", "sqlite:///:memory:"]
+        self.start()
+
+    def start(self):
+        # ComfyUI is no proxy, so every download fails at once, but for the hub's.
+        offline = os.environ | {"https_proxy": self.url, "no_proxy": "huggingface.co"}
         with self.log.open("w") as log:
-            self.process = subprocess.Popen([*command, *flags], cwd=HOST, stdout=log, stderr=log)
+            self.process = subprocess.Popen(self._command, cwd=HOST, env=offline, stdout=log, stderr=log)
         deadline = time.monotonic() + PATIENCE
         while self.process.poll() is None and time.monotonic() < deadline:
             try:
@@ -132,6 +131,8 @@ class Server:
                     started = data["timestamp"]
                 elif kind == "executed":
                     run.outputs[data["node"]] = data["output"]
+                elif kind == "recap.notice":
+                    run.notices.append(data)
                 elif kind == "execution_cached":
                     run.cached = data["nodes"]
                 elif kind == "execution_error":

@@ -18,15 +18,15 @@ pytestmark = pytest.mark.host
 def write_arrival(path, fps=16, seconds=3):
     """A still 160x96 scene. After a second, a red square of four patches is there, from row 2 and column 4."""
     scene = np.random.default_rng(0).integers(0, 90, (12, 20, 3), np.uint8).repeat(8, 0).repeat(8, 1)
-    pictures = np.stack([scene] * (fps * seconds))
-    pictures[round(1.1 * fps) :, 32:64, 64:96] = (240, 30, 30)
+    frames = np.stack([scene] * (fps * seconds))
+    frames[round(1.1 * fps) :, 32:64, 64:96] = (240, 30, 30)
     with VideoWriter(path, 160, 96, fps) as writer:
-        writer.write(pictures)
+        writer.write(frames)
 
 
 def report(server, run):
-    (shown,) = run.outputs["show"]["recap_bank"]
-    return server.base / shown["type"] / shown["subfolder"] / shown["filename"]
+    (shown,) = run.outputs["show"]["recap_result"]
+    return server.base / "output" / shown / "report.mp4"
 
 
 def inspection(server, fps):
@@ -42,41 +42,42 @@ def inspection(server, fps):
 @pytest.mark.parametrize("fps", [16, 30])
 def test_a_loaded_video_shows_what_arrived_and_when_at_any_rate(server, fps):
     facts = json.loads(report(server, server.run(inspection(server, fps))).with_suffix(".json").read_text())
-    assert (facts["pictures"], facts["fps"], facts["capacity"]) == (48, 16, 15)
+    assert (facts["frames"], facts["fps"], facts["capacity"]) == (48, 16, 15)
     places = {np.unravel_index(patch, (12, 6, 10)) for patch in facts["entries"]["patch"]}
     assert places >= {(5, row, col) for row in (2, 3) for col in (4, 5)}
     assert all(frame == 5 and 1 <= row <= 4 and 3 <= col <= 6 for frame, row, col in places)
 
 
-def test_the_visualizer_traces_a_video_that_comes_alone(server):
+def test_the_visualizer_traces_a_video_that_comes_alone_and_plays_it_at_its_own_rate(server):
     graph = {"load": inspection(server, 30)["load"], "show": server.node("RecapBankVisualizer", video=["load", 0])}
     path = report(server, server.run(graph))
-    assert json.loads(path.with_suffix(".json").read_text())["capacity"] == 60
-    assert len(list(VideoReader(path))) == 48
+    facts, film = json.loads(path.with_suffix(".json").read_text()), VideoReader(path)
+    assert (facts["capacity"], facts["frames"], facts["fps"]) == (60, 48, 16)
+    assert (film.frame_count, film.fps) == (90, 30)
 
 
-@pytest.mark.parametrize(("pictures", "width", "height"), [(1, 64, 48), (3, 14, 10), (10, 102, 70)])
-def test_the_shortest_and_smallest_videos_are_traced(server, pictures, width, height):
-    name = f"odd{pictures}.mp4"
+@pytest.mark.parametrize(("frames", "width", "height"), [(1, 64, 48), (3, 14, 10), (10, 102, 70)])
+def test_the_shortest_and_smallest_videos_are_traced(server, frames, width, height):
+    name = f"odd{frames}.mp4"
     with VideoWriter(server.file(f"input/{name}"), width, height) as writer:
-        writer.write(np.random.default_rng(0).integers(0, 255, (pictures, height, width, 3), np.uint8))
+        writer.write(np.random.default_rng(0).integers(0, 255, (frames, height, width, 3), np.uint8))
     path = report(server, server.run(change(inspection(server, 16), "load", file=name)))
-    assert len(list(VideoReader(path))) == pictures
+    assert len(list(VideoReader(path))) == frames
 
 
 def test_a_trace_of_another_video_is_refused_and_leaves_no_files(server):
     graph = change(inspection(server, 30), "show", video=["load", 0])
-    before = set(server.base.glob("temp/recap/*"))
-    with pytest.raises(NodeError, match="has 90 pictures, but the trace is of one with 45"):
+    before, reports = set(server.base.glob("temp/recap/*")), set(server.base.glob("output/recap_previews/*/*"))
+    with pytest.raises(NodeError, match="has 90 frames, but the trace is of one with 45"):
         server.run(graph)
     assert len(set(server.base.glob("temp/recap/*")) - before) <= 1  # Trace Video's own
+    assert set(server.base.glob("output/recap_previews/*/*")) == reports
 
 
 def test_recent_reports_outlive_the_cache_but_do_not_pile_up(server):
     graph = inspection(server, 16)
     paths = [report(server, server.run(change(graph, "trace", bank_frames=1 + n / 10))) for n in range(11)]
-    assert [path.exists() for path in paths] == [False] * 3 + [True] * 8
-    assert not list(paths[0].parent.glob(f"{paths[0].stem}*"))
+    assert [path.parent.exists() for path in paths] == [False] * 3 + [True] * 8
 
 
 def test_a_deleted_report_is_made_again(server):
@@ -87,11 +88,11 @@ def test_a_deleted_report_is_made_again(server):
 
 def test_a_title_that_is_not_utf8_does_no_harm(server):
     data = io.BytesIO()
-    with av.open(data, "w", format="matroska", metadata_encoding="latin-1") as container:
-        container.metadata["title"] = "Caf\u00e9"
+    with av.open(data, "w", format="matroska") as container:
+        container.metadata["title"] = "Caf?"
         stream = container.add_stream("libx264", rate=16, width=48, height=32)
         container.mux([*stream.encode(av.VideoFrame(48, 32, "yuv420p")), *stream.encode()])
-    assert b"Caf\xe9" in data.getvalue()
-    server.file("input/title.mkv").write_bytes(data.getvalue())
+    assert b"Caf?" in data.getvalue()
+    server.file("input/title.mkv").write_bytes(data.getvalue().replace(b"Caf?", b"Caf\xe9"))
     path = report(server, server.run(change(inspection(server, 16), "load", file="title.mkv")))
     assert len(list(VideoReader(path))) == 1

@@ -1,13 +1,13 @@
 // What is known about the patch under the pointer.
 
-import { clock, html } from "./dom.js";
+import { clock, html } from "../shared/dom.js";
 import { PATCH } from "./report.js";
 
-function story(report, { pictured, frame, score, stays, until }) {
-  const when = pictured ? clock(report.pictureOf(frame) / report.fps) : "past the end";
+function story(report, { shown, latent, score, stays, until }) {
+  const when = shown ? clock(report.frameOf(latent) / report.fps) : "past the end";
   const title = `${when} · score ${score.toFixed(2)}`;
   if (stays) return [title, "kept to the end", "kept"];
-  return [title, `evicted at ${clock(report.timeOf(until * report.blockFrames))}`, "evicted"];
+  return [title, `evicted at ${clock(report.timeOf(until * report.blockLatents))}`, "evicted"];
 }
 
 export class Card {

@@ -1,10 +1,10 @@
-// The bank as a picture of its patches: each where it was found, or all in order of age.
+// The bank as an image of its patches: each where it was found, or all in order of age.
 
 import { Card } from "./card.js";
-import { count, drawing, html, panel, pointIn, svg } from "./dom.js";
+import { count, drawing, html, panel, pointIn, svg } from "../shared/dom.js";
 import { PATCH } from "./report.js";
 
-const UNPICTURED = "#555";
+const UNSHOWN = "#555";
 
 /** Each layout gives its size in patches, and the entry in each cell that holds one of those `wanted`. */
 const LAYOUTS = {
@@ -14,7 +14,7 @@ const LAYOUTS = {
       const cells = [];
       for (const entry of held.filter(wanted)) {
         const cell = entry.row * cols + entry.col;
-        if (!cells[cell] || (entry.pictured && entry.score > cells[cell].score)) cells[cell] = entry;
+        if (!cells[cell] || (entry.shown && entry.score > cells[cell].score)) cells[cell] = entry;
       }
       return { rows, cols, cells };
     },
@@ -80,7 +80,7 @@ export class Mosaic {
         if (entry && !entry.pinned) onPick(entry);
       },
     };
-    const picture = html(
+    const image = html(
       "div",
       events,
       this.#canvas,
@@ -90,7 +90,7 @@ export class Mosaic {
       this.#card.element,
     );
     const controls = report.capacity || report.pins.length ? this.#buttons : [];
-    this.element = panel("mosaic", ["Bank", this.#total], controls, picture, report.cols / report.rows);
+    this.element = panel("mosaic", ["Bank", this.#total], controls, image, report.cols / report.rows);
     this.layout = layout ?? Object.keys(LAYOUTS)[0];
   }
 
@@ -130,7 +130,7 @@ export class Mosaic {
   #paint(canvas, cells) {
     const { rows, cols } = this.#grid;
     Object.assign(canvas, { width: cols * PATCH, height: rows * PATCH }); // which also clears it
-    const context = Object.assign(canvas.getContext("2d"), { fillStyle: UNPICTURED });
+    const context = Object.assign(canvas.getContext("2d"), { fillStyle: UNSHOWN });
     const redraw = () => this.#draw();
     cells.forEach((entry, cell) => {
       const box = [(cell % cols) * PATCH, Math.floor(cell / cols) * PATCH, PATCH, PATCH];
@@ -152,7 +152,7 @@ export class Mosaic {
     for (const mark of [this.#cursor, this.#moment]) mark.classList.toggle("recap-off", !entry);
     this.#onPoint(entry);
     if (!entry) return this.#card.hide();
-    const together = ({ frame }) => frame === entry.frame;
+    const together = ({ latent }) => latent === entry.latent;
     this.#paint(this.#moment, LAYOUTS[this.#layout].arrange(this.#report, this.#held, together).cells);
     const box = { x: (cell % cols) / cols, y: Math.floor(cell / cols) / rows, width: 1 / cols, height: 1 / rows };
     for (const [name, value] of Object.entries(box)) this.#cursor.setAttribute(name, value);

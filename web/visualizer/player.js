@@ -1,19 +1,20 @@
-// The video, its play button and its scrubber. It owns the playhead.
+// The video, its play button and its scrubber. It owns the playhead, which counts the traced frames:
+// the video itself may have more to the second.
 
-import { clock, html, svg } from "./dom.js";
+import { clock, html, svg } from "../shared/dom.js";
 
 const PLAY = "M4 2.5v11l9.5-5.5z";
 const PAUSE = "M3.5 2.5h3.2v11H3.5zM9.3 2.5h3.2v11H9.3z";
 
 export class Player {
-  picture = 0;
+  frame = 0;
   #report;
   #onMove;
   #slider;
   #time = html("b");
   #behind = false;
 
-  /** `onMove` gets the number of each picture that the playhead comes to. */
+  /** `onMove` gets the number of each frame that the playhead comes to. */
   constructor(report, onMove) {
     this.#report = report;
     this.#onMove = onMove;
@@ -25,7 +26,7 @@ export class Player {
       button.setAttribute("aria-label", this.video.paused ? "Play" : "Pause");
     };
     this.video = html("video", {
-      src: report.url(".mp4"),
+      src: report.url("report.mp4"),
       loop: "",
       playsinline: "",
       preload: "auto",
@@ -37,7 +38,7 @@ export class Player {
     this.video.muted = true;
     this.#slider = html("input", {
       type: "range",
-      max: report.pictures - 1,
+      max: report.frames - 1,
       "aria-label": "Time",
       oninput: () => this.seek(this.#slider.valueAsNumber),
       onkeydown: (event) => {
@@ -45,7 +46,7 @@ export class Player {
         if (/^( |Arrow|Home|End|Page)/.test(event.key)) event.stopPropagation();
       },
     });
-    const time = html("span", { class: "recap-time" }, this.#time, ` / ${clock(report.pictures / report.fps)}`);
+    const time = html("span", { class: "recap-time" }, this.#time, ` / ${clock(report.frames / report.fps)}`);
     this.element = html("div", { class: "recap-transport" }, button, this.#slider, time);
     this.#follow();
   }
@@ -56,9 +57,9 @@ export class Player {
     else this.video.pause();
   }
 
-  seek(picture) {
+  seek(frame) {
     this.video.pause();
-    this.#move(picture);
+    this.#move(frame);
     this.#behind = true;
     if (!this.video.seeking) this.#catchUp();
   }
@@ -68,10 +69,10 @@ export class Player {
     this.video.load();
   }
 
-  // One seek at a time: a new one would cancel the last, and a drag would show no pictures at all.
+  // One seek at a time: a new one would cancel the last, and a drag would show no frames at all.
   #catchUp() {
     this.#behind = false;
-    this.video.currentTime = (this.picture + 0.5) / this.#report.fps;
+    this.video.currentTime = (this.frame + 0.5) / this.#report.fps;
   }
 
   #follow() {
@@ -81,11 +82,11 @@ export class Player {
     });
   }
 
-  #move(picture) {
-    const { pictures, fps } = this.#report;
-    this.#slider.value = this.picture = Math.min(picture, pictures - 1);
-    this.#slider.style.setProperty("--played", `${(100 * this.picture) / Math.max(1, pictures - 1)}%`);
-    this.#time.textContent = clock(this.picture / fps);
-    this.#onMove(this.picture);
+  #move(frame) {
+    const { frames, fps } = this.#report;
+    this.#slider.value = this.frame = Math.min(frame, frames - 1);
+    this.#slider.style.setProperty("--played", `${(100 * this.frame) / Math.max(1, frames - 1)}%`);
+    this.#time.textContent = clock(this.frame / fps);
+    this.#onMove(this.frame);
   }
 }

@@ -1,6 +1,6 @@
 // Small plots over the video's time. Each is drawn in a unit square, and a click or a drag on it seeks.
 
-import { count, drawing, html, pointIn, svg } from "./dom.js";
+import { count, drawing, html, pointIn, svg } from "../shared/dom.js";
 
 const REGIONS = ["sink", "bank", "prior", "current"];
 const BINS = 24;
@@ -73,8 +73,8 @@ function survivors(report, edges) {
         const [first, end] = [bin * span, Math.min((bin + 1) * span, block + 1)];
         return { left: edges[first], right: edges[end], blocks: end - first, perBlock: 0 };
       });
-      for (const { frame } of held) {
-        const bin = bins[Math.floor(frame / report.blockFrames / span)];
+      for (const { latent } of held) {
+        const bin = bins[Math.floor(latent / report.blockLatents / span)];
         bin.perBlock += 1 / bin.blocks;
       }
       const scale = HEADROOM / largest(bins.map((bin) => bin.perBlock));
@@ -82,8 +82,8 @@ function survivors(report, edges) {
       bars.setAttribute("d", bins.map(bar).join(""));
       even.setAttribute("d", `M0 ${1 - (scale * held.length) / (block + 1)}H${edges[block + 1]}`);
       if (!held.length) return [];
-      const now = report.pictureOf((block + 1) * report.blockFrames - 1);
-      const age = (now - report.pictureOf(held[held.length >> 1].frame)) / report.fps;
+      const now = report.frameOf((block + 1) * report.blockLatents - 1);
+      const age = (now - report.frameOf(held[held.length >> 1].latent)) / report.fps;
       return [`${age.toFixed(age < 10 ? 1 : 0)} s old`];
     },
   };
@@ -109,15 +109,15 @@ export class Plots {
 
   constructor(report, onSeek) {
     this.#report = report;
-    const seconds = report.pictures / report.fps;
+    const seconds = report.frames / report.fps;
     const edges = Array.from({ length: report.blocks + 1 }, (_, block) =>
-      Math.min(1, report.timeOf(block * report.blockFrames) / seconds),
+      Math.min(1, report.timeOf(block * report.blockLatents) / seconds),
     );
     const kinds = [
       ...(report.capacity ? [fill, turnover, cutoff, survivors] : []),
       ...(report.attention ? [attention] : []),
     ];
-    const seek = (event) => onSeek(Math.floor(pointIn(event.currentTarget, event)[0] * report.pictures));
+    const seek = (event) => onSeek(Math.floor(pointIn(event.currentTarget, event)[0] * report.frames));
     const events = {
       onpointerdown(event) {
         if (event.button !== 0) return;
@@ -137,8 +137,8 @@ export class Plots {
     this.element = html("div", { class: "recap-plots" }, ...this.#plots.map((plot) => plot.element));
   }
 
-  move(picture) {
-    for (const { future } of this.#plots) future.style.left = `${(100 * (picture + 0.5)) / this.#report.pictures}%`;
+  move(frame) {
+    for (const { future } of this.#plots) future.style.left = `${(100 * (frame + 0.5)) / this.#report.frames}%`;
   }
 
   show(block, held) {

@@ -1,103 +1,99 @@
 // One run's record, as recap_core/visual/report.py writes it. An entry is a patch that was in the bank.
 
+import { fetched } from "../shared/pane.js";
+
 export const PATCH = 16;
-const PICTURES_PER_FRAME = 4;
+const FRAMES_PER_LATENT = 4;
 
-export const frameOf = (picture) => Math.ceil(picture / PICTURES_PER_FRAME);
-
-async function fetched(url) {
-  const reply = await fetch(url);
-  if (!reply.ok) throw new Error(`${reply.status} ${reply.statusText}`);
-  return reply;
-}
+export const latentOf = (frame) => Math.ceil(frame / FRAMES_PER_LATENT);
 
 export class Report {
   #sheets = new Map();
 
-  /** `url` turns a file's suffix into its address. */
+  /** `url` turns a file's name into its address. */
   static async load(url) {
-    const facts = await (await fetched(url(".json"))).json();
-    const heat = (await fetched(url(".heat"))).body.pipeThrough(new DecompressionStream("deflate"));
+    const facts = await (await fetched(url("report.json"))).json();
+    const heat = (await fetched(url("report.heat"))).body.pipeThrough(new DecompressionStream("deflate"));
     return new Report(url, facts, new Uint8Array(await new Response(heat).arrayBuffer()));
   }
 
   constructor(url, facts, heat) {
     Object.assign(this, facts, { url, heat, tokens: facts.rows * facts.cols, blocks: facts.fill.length });
-    // Pinned patches come from no frame, and outrank every other.
+    // Pinned patches come from no latent frame, and outrank every other.
     this.pins = facts.pinned.map(([row, col], tile) => ({
       tile,
       row,
       col,
       score: Infinity,
       pinned: true,
-      pictured: true,
+      shown: true,
     }));
   }
 
-  blockOf(picture) {
-    return Math.min(Math.floor(frameOf(picture) / this.blockFrames), this.blocks - 1);
+  blockOf(frame) {
+    return Math.min(Math.floor(latentOf(frame) / this.blockLatents), this.blocks - 1);
   }
 
-  /** A frame's last picture, which its patches are cut from. */
-  pictureOf(frame) {
-    return Math.min(frame * PICTURES_PER_FRAME, this.pictures - 1);
+  /** A latent frame's last frame, which its patches are cut from. */
+  frameOf(latent) {
+    return Math.min(latent * FRAMES_PER_LATENT, this.frames - 1);
   }
 
-  /** When a frame begins, in seconds. */
-  timeOf(frame) {
-    return Math.max(0, (frame - 1) * PICTURES_PER_FRAME + 1) / this.fps;
+  /** When a latent frame begins, in seconds. */
+  timeOf(latent) {
+    return Math.max(0, (latent - 1) * FRAMES_PER_LATENT + 1) / this.fps;
   }
 
-  heatOf(frame) {
-    return this.heat.subarray(frame * this.tokens, (frame + 1) * this.tokens);
+  heatOf(latent) {
+    return this.heat.subarray(latent * this.tokens, (latent + 1) * this.tokens);
   }
 
   entry(index) {
     const { patch, score, until } = this.entries;
-    const frame = Math.floor(patch[index] / this.tokens);
+    const latent = Math.floor(patch[index] / this.tokens);
     const place = patch[index] % this.tokens;
     return {
       tile: this.pins.length + index,
-      frame,
+      latent,
       row: Math.floor(place / this.cols),
       col: place % this.cols,
       score: score[index],
       until: until[index],
       stays: until[index] === this.blocks,
-      pictured: frame <= frameOf(this.pictures - 1), // the last block may run past the video's end
+      shown: latent <= latentOf(this.frames - 1), // the last block may run past the video's end
     };
   }
 
-  admittedIn(frame) {
-    const start = this.#firstOf(frame);
-    return Array.from({ length: this.#firstOf(frame + 1) - start }, (_, offset) => this.entry(start + offset));
+  admittedIn(latent) {
+    const start = this.#firstOf(latent);
+    return Array.from({ length: this.#firstOf(latent + 1) - start }, (_, offset) => this.entry(start + offset));
   }
 
   /** What the bank holds after a block, oldest first. */
   heldAfter(block) {
     const held = [];
-    const end = this.#firstOf((block + 1) * this.blockFrames);
+    const end = this.#firstOf((block + 1) * this.blockLatents);
     for (let index = 0; index < end; index++) if (this.entries.until[index] > block) held.push(this.entry(index));
     return held;
   }
 
   /** The arguments of `drawImage` that pick an entry's pixels, or nothing until `onLoad` has been called. */
-  tile({ tile: index, pictured }, onLoad) {
-    if (!pictured) return undefined;
+  tile({ tile: index, shown }, onLoad) {
+    if (!shown) return undefined;
     const number = Math.floor(index / this.sheet ** 2);
     if (!this.#sheets.has(number)) {
-      this.#sheets.set(number, Object.assign(new Image(), { src: this.url(`.${number}.jpg`), onload: onLoad }));
+      this.#sheets.set(number, Object.assign(new Image(), { src: this.url(`report.${number}.jpg`), onload: onLoad }));
     }
     const image = this.#sheets.get(number);
     if (!image.complete || !image.naturalWidth) return undefined;
     return [image, (index % this.sheet) * PATCH, (Math.floor(index / this.sheet) % this.sheet) * PATCH, PATCH, PATCH];
   }
 
-  #firstOf(frame) {
+  #firstOf(latent) {
     let [low, high] = [0, this.entries.patch.length];
     while (low < high) {
       const middle = (low + high) >> 1;
-      if (this.entries.patch[middle] < frame * this.tokens) low = middle + 1;
+      if (this.entries.patch[middle] < latent * this.tokens) low = middle + 1;
       else high = middle;
     }
     return low;

@@ -1,6 +1,6 @@
 // The video under its two layers: novelty as a heat map, and the patches that the bank admits.
 
-import { drawing, html, panel, svg } from "./dom.js";
+import { drawing, html, panel, svg } from "../shared/dom.js";
 
 const RAMP = [
   [70, 70, 255, 90],
@@ -51,15 +51,15 @@ export class Stage {
       ),
     ];
     if (report.allScored) switches[0].click(); // such a map would hide the video and say nothing
-    const picture = html("div", {}, video, this.#heat, drawing(cols, rows, this.#evicted, this.#kept, this.#ring));
-    this.element = panel("stage", ["Video"], report.capacity ? switches : [], picture, cols / rows);
+    const image = html("div", {}, video, this.#heat, drawing(cols, rows, this.#evicted, this.#kept, this.#ring));
+    this.element = panel("stage", ["Video"], report.capacity ? switches : [], image, cols / rows);
   }
 
-  show(frame) {
+  show(latent) {
     const image = new ImageData(this.#report.cols, this.#report.rows);
-    this.#report.heatOf(frame).forEach((level, place) => level && image.data.set(COLOURS[level], 4 * place));
+    this.#report.heatOf(latent).forEach((level, place) => level && image.data.set(COLOURS[level], 4 * place));
     this.#heat.getContext("2d").putImageData(image, 0, 0);
-    const admitted = this.#report.admittedIn(frame);
+    const admitted = this.#report.admittedIn(latent);
     this.#kept.setAttribute("d", squares(admitted.filter((entry) => entry.stays)));
     this.#evicted.setAttribute("d", squares(admitted.filter((entry) => !entry.stays)));
   }

@@ -1,76 +1,48 @@
-// The whole widget: it loads a report, and keeps the parts at the same moment.
+// Bank Visualizer's view: it keeps the parts at the same moment.
 
-import { html } from "./dom.js";
+import { html } from "../shared/dom.js";
 import { Mosaic } from "./mosaic.js";
 import { Player } from "./player.js";
 import { Plots } from "./plots.js";
-import { Report, frameOf } from "./report.js";
+import { Report, latentOf } from "./report.js";
 import { Stage } from "./stage.js";
-
-const WAITING = "Run the workflow to see what the video remembers.";
-const GONE = "This run's files are gone. Run the workflow again.";
 
 /** Where each report was left, for when its tab comes back. None of this enters the workflow. */
 const bookmarks = new Map();
 
-export class View {
-  element = html("div", { class: "recap-visualizer" });
-  #name;
-  #leave;
+export const visualizer = {
+  name: "recap-visualizer",
+  size: [860, 520],
+  waiting: "Run the workflow to see what the video remembers.",
+  load: Report.load,
 
-  constructor() {
-    this.#say(WAITING);
-  }
-
-  async open(name, url) {
-    if (name === this.#name) return;
-    this.close();
-    this.#name = name;
-    this.#say("Loading…");
-    const report = await Report.load(url).catch(() => undefined);
-    if (name !== this.#name) return;
-    if (report) return this.#build(name, report);
-    this.#name = undefined;
-    this.#say(GONE);
-  }
-
-  close() {
-    this.#leave?.();
-    this.#name = this.#leave = undefined;
-    this.#say(WAITING);
-  }
-
-  #say(text) {
-    this.element.replaceChildren(html("p", { role: "status" }, text));
-  }
-
-  #build(name, report) {
+  build(element, report, name) {
     const bookmark = bookmarks.get(name);
     const shown = {};
-    const player = new Player(report, (picture) => {
-      const [frame, block] = [frameOf(picture), report.blockOf(picture)];
-      plots.move(picture);
-      if (frame !== shown.frame) stage.show(frame);
+    const player = new Player(report, (frame) => {
+      const [latent, block] = [latentOf(frame), report.blockOf(frame)];
+      plots.move(frame);
+      if (latent !== shown.latent) stage.show(latent);
       if (block !== shown.block) {
         const held = report.heldAfter(block);
         mosaic.show(held);
         plots.show(block, held);
       }
-      Object.assign(shown, { frame, block });
+      Object.assign(shown, { latent, block });
     });
     const stage = new Stage(report, player.video);
-    const plots = new Plots(report, (picture) => player.seek(picture));
+    const plots = new Plots(report, (frame) => player.seek(frame));
     const mosaic = new Mosaic(report, bookmark?.layout, {
       onPoint: (entry) => stage.point(entry),
-      onPick: (entry) => player.seek(report.pictureOf(entry.frame)),
+      onPick: (entry) => player.seek(report.frameOf(entry.latent)),
     });
     const body = html("div", { class: "recap-body" }, stage.element, mosaic.element, player.element, plots.element);
-    this.element.style.setProperty("--aspect", report.cols / report.rows);
-    this.element.replaceChildren(body);
-    player.seek(bookmark?.picture ?? report.pictures - 1);
-    this.#leave = () => {
-      bookmarks.set(name, { picture: player.picture, layout: mosaic.layout });
+    element.style.setProperty("--aspect", report.cols / report.rows);
+    element.replaceChildren(body);
+    player.seek(bookmark?.frame ?? report.frames - 1);
+    return () => {
+      bookmarks.set(name, { frame: player.frame, layout: mosaic.layout });
       player.close();
     };
-  }
-}
+  },
+};

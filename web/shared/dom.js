@@ -14,16 +14,24 @@ export const html = (tag, attributes = {}, ...children) => fill(document.createE
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+export const stylesheet = (href) => document.head.append(html("link", { rel: "stylesheet", href }));
+
+/** Text as children, in which each https address is a link that reads as that address. */
+export const linked = (text) =>
+  text
+    .split(/(https:\/\/[^\s"'<>]*[\w/])/)
+    .map((part, at) => (at % 2 ? html("a", { href: part, target: "_blank", rel: "noreferrer" }, part) : part));
+
 /** A drawing of `width` by `height` units that stretches to fill its parent. */
 export const drawing = (width, height, ...children) =>
   svg("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none" }, ...children);
 
-/** A heading and its controls, over a picture that is as large as fits. */
-export function panel(name, heading, controls, picture, aspect) {
-  picture.classList.add("recap-picture");
-  picture.style.setProperty("--aspect", aspect);
+/** A heading and its controls, over an image that is as large as fits. */
+export function panel(name, heading, controls, image, aspect) {
+  image.classList.add("recap-image");
+  image.style.setProperty("--aspect", aspect);
   const header = html("header", {}, html("h4", {}, ...heading), ...controls);
-  return html("section", { class: `recap-panel recap-${name}` }, header, html("div", { class: "recap-fit" }, picture));
+  return html("section", { class: `recap-panel recap-${name}` }, header, html("div", { class: "recap-fit" }, image));
 }
 
 /** Where the pointer is in an element, from 0 to just under 1, at any zoom of the graph. */

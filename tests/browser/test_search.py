@@ -1,0 +1,26 @@
+import pytest
+
+from tests.browser.editor import expect
+
+pytestmark = pytest.mark.host
+
+CORE = ["Load Causal Backbone", "Recap Sink Reinforce", "Novelty Bank", "Autoregressive Sampler", "Bank Visualizer"]
+
+
+def test_a_search_for_recap_finds_every_node_and_the_main_five_first(editor):
+    names = {node["display_name"] for kind, node in editor.server.get("/object_info").items() if "Recap" in kind}
+    editor.open_blank("Search")
+    editor.do("lookAt", "LoadVideo", 0.7)
+    editor.page.mouse.dblclick(700, 500)
+    editor.page.get_by_role("combobox").last.fill("recap")
+    found = editor.page.get_by_role("option")
+    try:
+        for place, name in enumerate(CORE):
+            expect(found.nth(place)).to_contain_text(name)
+        listed = ""
+        for _ in names:  # the list holds only the rows in sight
+            listed += "".join(found.all_text_contents())
+            editor.page.keyboard.press("ArrowDown")
+        assert len(names) > len(CORE) and not [name for name in names if name not in listed]
+    finally:
+        editor.page.keyboard.press("Escape")
