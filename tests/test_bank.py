@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from recap_core.bench.plain import plain_rollout
+from recap_core.errors import RecapError
 from recap_core.generate import generate
 from recap_core.geometry import Grid, frames_in
 from recap_core.memory import MemorySettings
@@ -33,6 +34,7 @@ def test_the_cache_holds_the_best_patches_ever_seen_bit_for_bit(seed):
         bank_frames=capacity / grid.tokens,
         window=sink + draw.randint(3, 7),
         sink_frames=sink,
+        sink_strength=5 if sink else 1,
         positions=draw.choice(("window", "absolute")),
     )
     memory = RecapMemory(settings, SELF_FORCING, grid)
@@ -73,3 +75,9 @@ def test_the_rollout_equals_the_plain_method(seed):
     model, each_block = golden.transformer(shape=small_models.SLIM), iter(scores.split(3))
     expected = torch.cat(list(plain_rollout(model, request, lambda latents: next(each_block))), dim=1)
     assert golden.distance(generate(Models(model), request).latents, expected) < 2e-5
+
+
+def test_a_strength_with_no_sink_to_reinforce_is_refused():
+    with pytest.raises(RecapError, match="nothing to reinforce, but the sink strength is 5"):
+        RecapMemory(MemorySettings(sink_frames=0), SELF_FORCING, Grid(2, 2))
+    assert RecapMemory(MemorySettings(sink_strength=1, sink_frames=0), SELF_FORCING, Grid(2, 2)).sink == 0

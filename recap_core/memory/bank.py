@@ -1,6 +1,6 @@
 """The bank's bookkeeping: the K best-scored patches ever offered, whatever their age.
 
-A patch is named by its number in the video, `frame * tokens per frame + row * cols + col`.
+A patch is named by its number in the video, `latent frame * rows * cols + row * cols + col`.
 """
 
 from dataclasses import dataclass
@@ -24,8 +24,9 @@ class Bank:
         self.scores = torch.empty(0)
 
     @classmethod
-    def of_frames(cls, frames: float, tokens_per_frame: int) -> "Bank":
-        return cls(max(1, round(frames * tokens_per_frame)))
+    def of_frames(cls, latent_frames: float, tokens: int) -> "Bank":
+        """A bank with as many patches as that many latent frames of `tokens` patches each."""
+        return cls(max(1, round(latent_frames * tokens)))
 
     def offer(self, scores: Tensor, first_patch: int) -> tuple[Turnover, Tensor]:
         """Let consecutive patches compete. Only a positive score does, and the earlier patch wins a tie.

@@ -2,7 +2,7 @@
 
 When a block would overflow the window, each layer shrinks its own cache to
 
-    [ sink | favoured tokens | the last frame | current block ]
+    [ sink | favoured tokens | the last latent frame | current block ]
 
 Where the authors' code and paper differ, this follows the code: favoured tokens keep their times,
 and one that has been favoured seven times must go.
@@ -38,27 +38,30 @@ class DeepForcing(Rival):
         if self.sink not in SINKS:
             raise self.refusal(f"takes a sink of {SINKS[0]} to {SINKS[-1]} latent frames, not {self.sink}")
         self.capacity = WINDOW * grid.tokens
-        self._favoured = 0  # frames' worth, right behind the block
+        self._favoured = 0  # latent frames' worth, right behind the block
         self._uses: dict[int, Tensor] = {}  # by layer: how often each of those has been chosen
-        self._queries: dict[int, Tensor] = {}  # by layer: the last frame's queries, summed
+        self._queries: dict[int, Tensor] = {}  # by layer: the last latent frame's queries, summed
         self._shrink: Tap | None = None
 
-    def recall(self, cache: KVCache, first: int, frames: int) -> None:
+    def recall(self, cache: KVCache, first: int, count: int) -> None:
         tokens = self.grid.tokens
-        sink = sorted(frame for frame in self.starts if frame < self.sink)
-        prior = sorted(frame for frame in self.starts if frame >= self.sink)
-        favoured = frames * tokens + torch.arange(self._favoured * tokens)
-        cache.open_block(frames, first)
-        if self._room() >= frames:
-            slots = torch.cat([favoured, self.slots(prior + sink)])
-            cache.recall(Recall(slots, self.per_token([]), bank=len(favoured), sink=len(sink) * tokens))
+        sink = sorted(self.layout.held(stop=self.sink))
+        prior = sorted(self.layout.held(self.sink))
+        favoured = count * tokens + torch.arange(self._favoured * tokens)
+        cache.open_block(count, first)
+        if self._room() >= count:
+            slots = torch.cat([favoured, self.layout.slots(prior + sink)])
+            cache.recall(Recall(slots, self.layout.per_token([]), bank=len(favoured), sink=len(sink) * tokens))
         else:  # the choice needs this block's queries, so it waits for the first pass
-            candidates, prior = torch.cat([favoured, self.slots(prior[:-1])]), prior[-1:]
+            candidates, prior = torch.cat([favoured, self.layout.slots(prior[:-1])]), prior[-1:]
             self._favoured = BUDGET - RECENT - self.sink
-            times = self.per_token([first - BUDGET + frame for frame in sink])
-            candidates, certain = upload(candidates, cache.device), upload(self.slots(prior + sink), cache.device)
+            times = self.layout.per_token([first - BUDGET + each for each in sink])
+            candidates, certain = (
+                upload(candidates, cache.device),
+                upload(self.layout.slots(prior + sink), cache.device),
+            )
             self._shrink = partial(self._keep_favoured, cache, candidates, certain, times)
-        self.settle(first, frames, prior + sink, self._favoured)
+        self.layout.settle(first, count, prior + sink, self._favoured * tokens)
 
     def tap(self, cache: KVCache, step: int | None) -> Tap | None:
         shrink, self._shrink = self._shrink, None
@@ -67,10 +70,10 @@ class DeepForcing(Rival):
         return shrink
 
     def cut(self) -> None:
-        self.forget_from(self.sink)
+        self.layout.forget_from(self.sink)
 
     def _room(self) -> int:
-        return WINDOW - len(self.starts) - self._favoured
+        return WINDOW - len(self.layout.held()) - self._favoured
 
     def _note_queries(self, cache: KVCache, layer: int, q: Tensor, k: Tensor, v: Tensor) -> None:
         last = slice(-self.grid.tokens, None)

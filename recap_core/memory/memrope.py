@@ -1,8 +1,8 @@
 """MemRoPE (arXiv:2603.12513): what leaves the window lives on in two running averages, a slow one and a fast one.
 
-Each average is one key and one value per head, repeated over a frame's grid. In order of time:
+Each average is one key and one value per head, repeated over a latent frame's grid. In order of time:
 
-    [ sink | slow | fast | prior frames | current block ]
+    [ sink | slow | fast | prior latent frames | current block ]
 """
 
 import torch
@@ -35,31 +35,31 @@ class MemRope(Rival):
         self.capacity = self.window * grid.tokens
         self._averages: dict[int, Tensor] = {}  # by layer: [rates, key and value, heads, 128], float32
 
-    def recall(self, cache: KVCache, first: int, frames: int) -> None:
-        time, body = min(first, self.window - frames), self.sink + len(RATES)
+    def recall(self, cache: KVCache, first: int, count: int) -> None:
+        time, body = min(first, self.window - count), self.sink + len(RATES)
         oldest = self.sink if time == first else first - (time - body)
-        sink = [frame for frame in self.starts if frame < self.sink]
-        prior = [frame for frame in self.starts if frame >= oldest]
-        leaving = [frame for frame in self.starts if body <= frame < oldest]
+        sink = self.layout.held(stop=self.sink)
+        prior = self.layout.held(oldest)
+        leaving = self.layout.held(body, oldest)
         gap = len(RATES) if leaving or self._averages else 0
         recall = Recall(  # any slots will do for the averages, which are written afresh
-            slots=torch.cat([torch.arange(gap * self.grid.tokens), self.slots(prior + sink)]),
-            times=self.per_token([time - first + frame for frame in prior] + sink),
+            slots=torch.cat([torch.arange(gap * self.grid.tokens), self.layout.slots(prior + sink)]),
+            times=self.layout.per_token([time - first + each for each in prior] + sink),
             bank=gap * self.grid.tokens,
             sink=len(sink) * self.grid.tokens,
         )
-        cache.open_block(frames, time)
+        cache.open_block(count, time)
         if gap:
             self._recall_with_averages(cache, recall, leaving)
         else:
             cache.recall(recall)
-        self.settle(first, frames, prior + sink, gap)
+        self.layout.settle(first, count, prior + sink, recall.bank)
 
     def cut(self) -> None:
-        self.forget_from(self.sink)
+        self.layout.forget_from(self.sink)
 
     def _recall_with_averages(self, cache: KVCache, recall: Recall, leaving: list[int]) -> None:
-        gather, slots = cache.arrange(recall), upload(self.slots(leaving), cache.device)
+        gather, slots = cache.arrange(recall), upload(self.layout.slots(leaving), cache.device)
         rates = upload(torch.tensor(RATES)[:, None, None, None], cache.device)
         rope = frame_rope(torch.arange(self.sink, self.sink + len(RATES)), self.grid)
         undo = upload(rope[: self.grid.tokens] * torch.tensor([1, -1]), cache.device)
@@ -74,7 +74,7 @@ class MemRope(Rival):
 
 
 def _unrotated_mean(kv: LayerKV, slots: Tensor, undo: Tensor) -> Tensor:
-    """`[2, heads, 128]`: the mean key and value of whole frames. `undo` turns a frame's rows and columns back."""
+    """`[2, heads, 128]`: the mean key and value of whole latent frames. `undo` turns their rows and columns back."""
     keys = rotate(kv.keys[slots].unflatten(0, (-1, len(undo))), undo).mean(dim=(0, 1))
     keys[:, :TIME_CHANNELS] = kv.unrotated[slots].float().mean(dim=0)
     return torch.stack([keys, kv.values[slots].float().mean(dim=0)])

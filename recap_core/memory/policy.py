@@ -10,6 +10,7 @@ from ..geometry import Grid
 from ..model.cache import KVCache, Tap
 from ..presets import Backbone, Positions
 from .bank import Bank, Turnover
+from .layout import Layout
 
 MIN_STRENGTH, MAX_STRENGTH = 0.01, 100.0
 MAX_BANK_FRAMES = 32
@@ -22,7 +23,7 @@ class MemorySettings:
 
     policy: str = "recap"
     sink_strength: float | None = 5.0  # lambda; None is off, and unlike 1 does not create a sink
-    bank_frames: float = 1.0  # the bank's size, in frames' worth of patches; 0 is off
+    bank_frames: float = 1.0  # the bank's size, in latent frames' worth of patches; 0 is off
     window: int | None = None
     sink_frames: int | None = None
     positions: Positions | None = None
@@ -53,26 +54,27 @@ class Memory(ABC):
 
     def __init__(self, settings: MemorySettings, backbone: Backbone, grid: Grid) -> None:
         self.settings, self.backbone, self.grid = settings, backbone, grid
+        self.layout = Layout(grid.tokens)
 
     @abstractmethod
-    def recall(self, cache: KVCache, first: int, frames: int) -> None:
-        """Open the block that starts at frame `first` and arrange what it remembers.
+    def recall(self, cache: KVCache, first: int, count: int) -> None:
+        """Open the block of `count` latent frames that starts at `first`, and arrange what it remembers.
 
         The block before it, if any, is still in the first slots of the cache.
         """
 
     @abstractmethod
     def cut(self) -> None:
-        """Forget the recent frames."""
+        """Forget the recent latent frames."""
 
     def tap(self, cache: KVCache, step: int | None) -> Tap | None:
         """A function to run inside a denoising step of the open block, or (None) inside its clean pass."""
         return None
 
     def observe(self, first: int, scores: Tensor) -> Turnover:
-        """Offer the open block's patches to the bank, with their `[frames, rows, cols]` scores."""
+        """Offer the open block's patches to the bank, with their `[latent frames, rows, cols]` scores."""
         raise NotImplementedError
 
     def rewind(self, first: int, available: int) -> int:
-        """Forget up to `available` frames that a new prompt should encode again. Give the earliest."""
+        """Forget up to `available` latent frames that a new prompt should encode again. Give the earliest."""
         return first

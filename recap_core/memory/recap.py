@@ -1,6 +1,12 @@
-"""RECAP's memory: a sliding window, a reinforced sink and a novelty bank.
+"""RECAP's memory (arXiv:2608.26671). Each block attends to
 
-With the strength at 1 and no bank, it is the backbone's own window.
+    [ sink | novelty bank | prior latent frames | the block itself ]
+
+- The sink is the video's first latent frame, and counts lambda times in attention.
+- The bank holds the K best-scored patches ever seen, whatever their age. They are attended at time 0.
+- The prior latent frames slide with the block, and a cut empties them.
+
+With lambda at 1 and no bank, this is the backbone's own window. Pins and `rewind` go beyond the paper.
 """
 
 import torch
@@ -13,7 +19,7 @@ from ..presets import Backbone
 from .bank import Bank, Turnover
 from .policy import Memory, MemorySettings
 
-MAX_PINNED_FRAMES = 4  # frames' worth; the paper found banks of up to 4 alike, and one of 8 worse
+MAX_PINNED_FRAMES = 4  # latent frames' worth; the paper found banks of up to 4 alike, and one of 8 worse
 
 
 class RecapMemory(Memory):
@@ -28,12 +34,59 @@ class RecapMemory(Memory):
                 f"A window of {self.window} latent frames cannot hold the block of {backbone.block} "
                 f"and the sink of {self.sink}. Use at least {self.sink + backbone.block}."
             )
+        if not self.sink and settings.sink_strength not in (None, 1):
+            raise RecapError(
+                f"A sink of 0 latent frames leaves nothing to reinforce, but the sink strength is "
+                f"{settings.sink_strength:g}. Leave the sink's size at its default, or set the strength to 1."
+            )
         if settings.bank_frames:
             self.bank = Bank.of_frames(settings.bank_frames, grid.tokens)
         self.capacity = self.window * grid.tokens + (self.bank.capacity if self.bank else 0)
-        self._starts: dict[int, int] = {}  # the first slot of each frame in the cache
-        self._bank_slots = torch.empty(0, dtype=torch.long)  # the pinned patches, then the bank's own
-        self._pinned = 0
+        self._pin_slots = self._bank_slots = torch.empty(0, dtype=torch.long)
+
+    def recall(self, cache: KVCache, first: int, count: int) -> None:
+        layout, time = self.layout, self._time_of(first, count)
+        sink = sorted(layout.held(stop=self.sink))
+        prior = sorted(layout.held(max(self.sink, first - (self.window - count - self.sink))))
+        patches = torch.cat([self._pin_slots, self._bank_slots])
+        times = layout.per_token([time - first + each for each in prior] + sink)
+
+        cache.open_block(count, time)
+        cache.recall(
+            Recall(
+                slots=torch.cat([patches, layout.slots(prior + sink)]),
+                times=torch.cat([torch.zeros_like(patches), times]),
+                bank=len(patches),
+                sink=len(sink) * self.grid.tokens,
+                strength=self.settings.sink_strength or 1.0,
+            )
+        )
+        patches = layout.settle(first, count, prior + sink, len(patches))
+        self._pin_slots, self._bank_slots = patches.tensor_split([len(self._pin_slots)])
+
+    def observe(self, first: int, scores: Tensor) -> Turnover:
+        assert self.bank is not None
+        scores = scores.clone()
+        scores[: max(0, self.sink - first)] = 0  # the sink already holds these whole
+        turnover, origins = self.bank.offer(scores, first * self.grid.tokens)
+        self._bank_slots = torch.cat([self._bank_slots, torch.arange(scores.numel())])[origins]
+        return turnover
+
+    def cut(self) -> None:
+        self.layout.forget_from(self.sink)
+
+    def _time_of(self, first: int, count: int) -> int:
+        """When the block is attended. On window positions it stops at the window's end."""
+        if first in self.layout.held():  # a pin's latent frame stands in for the sink
+            return self.window - count
+        return first if self.positions == "absolute" else min(first, self.window - count)
+
+    def rewind(self, first: int, available: int) -> int:
+        if first <= min(self.window, available):  # the sink too, while the window has yet to roll
+            self.layout.forget_from(0)
+            return 0
+        self.cut()
+        return max(self.sink, first - min(self.window - self.sink, available))
 
     def reserve(self, patches: int) -> None:
         """Make room for pinned patches."""
@@ -47,57 +100,11 @@ class RecapMemory(Memory):
     def pin(self, cache: KVCache, patches: Tensor) -> None:
         """Before the video begins: open a block that sees only itself, and keep these patches of its clean pass.
 
-        The video's first block is then made as if after a cut from the last such block, whose first frame
+        The video's first block is then made as if after a cut from the last such block, whose first latent frame
         stands in for the sink. No backbone has seen stray patches without a sink, and the subject smears.
         """
+        earlier = self._pin_slots
         cache.open_block(self.backbone.block, 0)
-        cache.recall(Recall(self._bank_slots, torch.zeros_like(self._bank_slots), hidden=self._pinned))
-        self._bank_slots = torch.cat([cache.block_tokens + torch.arange(self._pinned), patches])
-        self._pinned += len(patches)
-        self._starts = {0: 0} if self.sink else {}
-
-    def recall(self, cache: KVCache, first: int, frames: int) -> None:
-        tokens = self.grid.tokens
-        time = first if self.positions == "absolute" else min(first, self.window - frames)
-        if first in self._starts:  # a pin's frame, standing in
-            time = self.window - frames
-        oldest = max(self.sink, first - (self.window - frames - self.sink))
-        prior = [frame for frame in self._starts if frame >= oldest]
-        sink = [frame for frame in self._starts if frame < self.sink]
-        starts = torch.tensor([self._starts[frame] for frame in prior + sink], dtype=torch.long)
-        times = torch.tensor([time - first + frame for frame in prior] + sink, dtype=torch.long)
-
-        cache.open_block(frames, time)
-        cache.recall(
-            Recall(
-                slots=torch.cat([self._bank_slots, (starts[:, None] + torch.arange(tokens)).flatten()]),
-                times=torch.cat([torch.zeros_like(self._bank_slots), times.repeat_interleave(tokens)]),
-                bank=len(self._bank_slots),
-                sink=len(sink) * tokens,
-                strength=self.settings.sink_strength or 1.0,
-            )
-        )
-
-        self._bank_slots = frames * tokens + torch.arange(len(self._bank_slots))
-        behind = frames * tokens + len(self._bank_slots)
-        self._starts = {frame: behind + place * tokens for place, frame in enumerate(prior + sink)}
-        self._starts |= {first + place: place * tokens for place in range(frames)}
-
-    def observe(self, first: int, scores: Tensor) -> Turnover:
-        assert self.bank is not None
-        scores = scores.clone()
-        scores[: max(0, self.sink - first)] = 0  # the sink already holds these frames whole
-        turnover, origins = self.bank.offer(scores, first * self.grid.tokens)
-        pinned, residents = self._bank_slots[: self._pinned], self._bank_slots[self._pinned :]
-        self._bank_slots = torch.cat([pinned, torch.cat([residents, torch.arange(scores.numel())])[origins]])
-        return turnover
-
-    def cut(self) -> None:
-        self._starts = {frame: start for frame, start in self._starts.items() if frame < self.sink}
-
-    def rewind(self, first: int, available: int) -> int:
-        if first <= min(self.window, available):  # the sink too, while the window has yet to roll
-            self._starts = {}
-            return 0
-        self.cut()
-        return max(self.sink, first - min(self.window - self.sink, available))
+        cache.recall(Recall(earlier, torch.zeros_like(earlier), hidden=len(earlier)))
+        self._pin_slots = torch.cat([self.layout.settle(0, self.backbone.block, patches=len(earlier)), patches])
+        self.layout.forget_from(min(1, self.sink))

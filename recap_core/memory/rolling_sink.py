@@ -1,6 +1,6 @@
 """Rolling Sink (arXiv:2602.07775): the opening stands in for the past, played to and fro for ever.
 
-A block sees the real block before it. Every earlier time in the window holds a frame of the opening.
+A block sees the real block before it. Every earlier time in the window holds a latent frame of the opening.
 """
 
 from ..geometry import Grid
@@ -24,26 +24,26 @@ class RollingSink(Rival):
         if window % block or window < 3 * block:
             raise self.refusal(f"needs a window of at least three whole blocks of {block}, not {window} latent frames")
         self.opening = window - block
-        # Where the replay turns round it shows frames twice, and most of the opening waits out of sight.
+        # Where the replay turns round it shows latent frames twice, and most of the opening waits out of sight.
         self.capacity = (window + window // block // 2 * block) * grid.tokens
         self._after_cut = False
 
-    def recall(self, cache: KVCache, first: int, frames: int) -> None:
-        replayed = range(max(0, first - self.opening), first - frames)
-        real = range(0) if self._after_cut else range(max(0, first - frames), first)
+    def recall(self, cache: KVCache, first: int, count: int) -> None:
+        replayed = range(max(0, first - self.opening), first - count)
+        real = range(0) if self._after_cut else range(max(0, first - count), first)
         shown = [*real, *map(self._stand_in, replayed)]
-        waiting = [frame for frame in self.starts if frame < self.opening and frame not in shown]
+        waiting = [each for each in self.layout.held(stop=self.opening) if each not in shown]
 
-        cache.open_block(frames, first)
+        cache.open_block(count, first)
         cache.recall(
             Recall(
-                slots=self.slots(shown + waiting),
-                times=self.per_token([*real, *replayed, *waiting]),
+                slots=self.layout.slots(shown + waiting),
+                times=self.layout.per_token([*real, *replayed, *waiting]),
                 sink=len(replayed) * self.grid.tokens,
                 hidden=len(waiting) * self.grid.tokens,
             )
         )
-        self.settle(first, frames, shown + waiting)
+        self.layout.settle(first, count, shown + waiting)
         self._after_cut = False
 
     def cut(self) -> None:

@@ -8,30 +8,36 @@ from ..errors import RecapError
 from .diversity import diversity_scorers
 from .flow import Flow
 from .history import RandomScorer, RecentScorer
-from .scorer import NoveltySettings, ScorerMaker, flow_scorers
+from .rule import ScorerMaker
+from .scorer import NoveltySettings, flow_scorers
 
 
 @dataclass(frozen=True)
-class Supplies:
-    """What a rule may ask for. A model is loaded only if the rule calls for it."""
+class ScorerParts:
+    """What a scorer may be built from. A model is loaded only if the rule calls for it."""
 
     flow: Callable[[], Flow]
     dino: Callable[[], Dino]
     settings: NoveltySettings
 
 
-ADMISSIONS: dict[str, Callable[[Supplies], ScorerMaker]] = {
-    "flow": lambda supplies: flow_scorers(supplies.flow(), supplies.settings),
-    "random": lambda supplies: RandomScorer,
-    "recent": lambda supplies: RecentScorer,
-    "dino": lambda supplies: diversity_scorers(supplies.dino()),
+Supplies = ScorerParts
+
+ADMISSIONS: dict[str, Callable[[ScorerParts], ScorerMaker]] = {
+    "flow": lambda parts: flow_scorers(parts.flow(), parts.settings),
+    "random": lambda parts: RandomScorer,
+    "recent": lambda parts: RecentScorer,
+    "dino": lambda parts: diversity_scorers(parts.dino()),
 }
 
 
-def open_admission(rule: str, supplies: Supplies) -> ScorerMaker:
-    if rule != "flow" and supplies.settings != NoveltySettings():
-        raise RecapError(f"'Entry boost' and 'every picture' adjust optical flow, which {rule} admission does not use.")
-    return ADMISSIONS[rule](supplies)
+def open_admission(rule: str, parts: ScorerParts) -> ScorerMaker:
+    if rule != "flow" and parts.settings != NoveltySettings():
+        raise RecapError(
+            f"The entry boost and following every frame adjust optical flow, which {rule} admission does not use. "
+            "Switch them off."
+        )
+    return ADMISSIONS[rule](parts)
 
 
 def rule_of(scorers: ScorerMaker | None) -> str | None:

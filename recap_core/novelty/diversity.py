@@ -1,6 +1,6 @@
 """Admission by diversity: k-means over DINOv2 patch features, in memory that does not grow.
 
-The past is a fixed number of weighted centres. Each frame's patches are clustered together with them.
+The past is a fixed number of weighted centres. Each latent frame's patches are clustered together with them.
 In each cluster the new patch nearest the centre stands for it, and scores its distance from all that
 was seen before; the others score 0. So the bank fills with one patch of each kind, the strangest first.
 """
@@ -11,8 +11,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..dino import Dino
-from ..geometry import FRAMES_PER_LATENT, PATCH
-from .scorer import ScorerMaker
+from ..geometry import PATCH
+from .rule import Scorer, ScorerMaker, State, last_of_each
 
 CLUSTERS = 256
 ROUNDS = 4
@@ -20,10 +20,10 @@ ALIKE = 1e-3  # a cosine distance below this is rounding
 
 
 def diversity_scorers(dino: Dino) -> ScorerMaker:
-    return lambda seed: DiversityScorer(dino)
+    return lambda seed, bank_frames=1.0: DiversityScorer(dino)
 
 
-class DiversityScorer:
+class DiversityScorer(Scorer):
     rule = "dino"
 
     def __init__(self, dino: Dino) -> None:
@@ -31,11 +31,17 @@ class DiversityScorer:
         self._centres: Tensor | None = None  # [clusters, features], of length 1
         self._weights = torch.empty(0)  # how many patches each stands for
 
-    def __call__(self, pictures: Tensor) -> Tensor:
-        rows, cols = pictures.shape[1] // PATCH, pictures.shape[2] // PATCH
-        last_of_each_frame = pictures[(len(pictures) - 1) % FRAMES_PER_LATENT :: FRAMES_PER_LATENT]
-        features = (self._dino(picture, rows, cols)[1].flatten(0, 2) for picture in last_of_each_frame.split(1))
+    def __call__(self, frames: Tensor) -> Tensor:
+        rows, cols = frames.shape[1] // PATCH, frames.shape[2] // PATCH
+        features = (self._dino(frame, rows, cols)[1].flatten(0, 2) for frame in last_of_each(frames).split(1))
         return torch.stack([self._absorb(patches) for patches in features]).unflatten(1, (rows, cols)).cpu()
+
+    def state(self) -> State:
+        assert self._centres is not None
+        return {"centres": self._centres.cpu(), "weights": self._weights.cpu()}
+
+    def restore(self, state: State, last_frame: Tensor) -> None:
+        self._centres, self._weights = (state[name].to(last_frame.device) for name in ("centres", "weights"))
 
     def _absorb(self, patches: Tensor) -> Tensor:
         before, ones = self._centres, torch.ones_like(patches[:, 0])

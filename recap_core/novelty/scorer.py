@@ -1,12 +1,10 @@
-"""Novelty from forward-backward flow: a patch is new where the picture before has nothing that explains it.
+"""Novelty from forward-backward flow: a patch is new where the frame before has nothing that explains it.
 
-Pictures are compared at half resolution, and every distance here is in those pixels.
+Frames are compared at half resolution, and every distance here is in those pixels.
 `docs/method.md` sets the rule out and says which parts are the paper's.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -14,38 +12,28 @@ from torch.nn import functional
 
 from ..geometry import FRAMES_PER_LATENT, PATCH
 from .flow import Flow
+from .rule import Scorer, ScorerMaker, State
 
 CYCLE_LIMIT = 2.0  # how far the round trip may miss
 COLOUR_LIMIT = 0.2
 COLOUR_WEIGHT = 0.5
 MOVED_LIMIT = 0.02  # below this local change, flow is not believed
 CLAIM_COLOUR_LIMIT = 0.1
-ENTRY_SHARE = 0.04  # of a frame: more entering patches than this suggest a camera move
+ENTRY_SHARE = 0.04  # of a latent frame: more entering patches than this suggest a camera move
 SPAN = 3  # the latent frames over which scores are normalised
-
-
-class Scorer(Protocol):
-    """Scores one video, a block at a time."""
-
-    def __call__(self, pictures: Tensor) -> Tensor:
-        """From the `[n, H, W, 3]` bytes of the next whole frames: `[frames, rows, cols]` on the CPU."""
-
-
-ScorerMaker = Callable[[int], Scorer]
-"""Makes a video's own scorer from its seed, which only the rules that draw lots use."""
 
 
 @dataclass(frozen=True)
 class NoveltySettings:
     entry_boost: bool = False  # favour a subject that crosses the border
-    every_picture: bool = False  # follow all four pictures of a frame, not only the last
+    every_picture: bool = False  # follow all four frames of a latent frame, not only the last
 
 
 def flow_scorers(flow: Flow, settings: NoveltySettings | None = None) -> ScorerMaker:
-    return lambda seed: FlowScorer(flow, settings or NoveltySettings())
+    return lambda seed, bank_frames=1.0: FlowScorer(flow, settings or NoveltySettings())
 
 
-class FlowScorer:
+class FlowScorer(Scorer):
     rule = "flow"
 
     def __init__(self, flow: Flow, settings: NoveltySettings) -> None:
@@ -54,23 +42,34 @@ class FlowScorer:
         self._claimed = torch.empty(0)  # pixels that have already fired, followed through the video
         self._recent = torch.empty(0)
 
-    def __call__(self, pictures: Tensor) -> Tensor:
+    def __call__(self, frames: Tensor) -> Tensor:
         patches = []
         if self._previous is None:
-            self._previous, pictures = _halve(pictures[:1]), pictures[1:]
+            opening = (len(frames) - 1) % FRAMES_PER_LATENT + 1
+            self._previous, frames = _halve(frames[opening - 1 : opening]), frames[opening:]
             self._claimed = torch.zeros_like(self._previous[:, :1])
             patches.append(_pool(self._claimed, self._claimed))
             self._recent = patches[0][:0].cpu()
-        for chunk in pictures.split(SPAN * FRAMES_PER_LATENT) if len(pictures) else ():
+        for chunk in frames.split(SPAN * FRAMES_PER_LATENT) if len(frames) else ():
             patches += self._measure(chunk)
         return torch.cat([self._normalise(span) for span in torch.cat(patches).cpu().split(SPAN)])
 
-    def _measure(self, pictures: Tensor) -> list[Tensor]:
-        """For each frame, `[1, 2, rows, cols]`: each patch's raw score and the share of it that entered."""
+    def new_scene(self) -> None:
+        self._previous = None
+
+    def state(self) -> State:
+        return {"claimed": self._claimed.bool().cpu(), "recent": self._recent.clone()}
+
+    def restore(self, state: State, last_frame: Tensor) -> None:
+        self._previous = _halve(last_frame[None])
+        self._claimed, self._recent = state["claimed"].to(self._previous), state["recent"]
+
+    def _measure(self, frames: Tensor) -> list[Tensor]:
+        """For each latent frame, `[1, 2, rows, cols]`: each patch's raw score and the share of it that entered."""
         assert self._previous is not None
         pairs = FRAMES_PER_LATENT if self._settings.every_picture else 1
         stride = FRAMES_PER_LATENT // pairs
-        now = _halve(pictures[stride - 1 :: stride])
+        now = _halve(frames[stride - 1 :: stride])
         before = torch.cat([self._previous, now[:-1]])
         self._previous = now[-1:]
         back, forth = self._flow(torch.cat([now, before]), torch.cat([before, now])).float().chunk(2)
@@ -92,7 +91,7 @@ class FlowScorer:
             fresh = torch.cat([strength[pair] * (flagged[pair] & ~held), flagged[pair] & outside[pair]], dim=1)
             if index % pairs == 0:
                 novelty = fresh
-            else:  # what fired in the frame's earlier pictures moves on with the flow
+            else:  # what fired in the latent frame's earlier frames moves on with the flow
                 novelty = fresh.maximum(_sample(novelty, origin[pair], "nearest") * ~outside[pair])
             if index % pairs == pairs - 1:
                 patches.append(_pool(*novelty.chunk(2, dim=1)))
@@ -109,8 +108,8 @@ class FlowScorer:
         return scores
 
 
-def _halve(pictures: Tensor) -> Tensor:
-    return functional.avg_pool2d(pictures.movedim(-1, 1).float() / 255, 2).contiguous()
+def _halve(frames: Tensor) -> Tensor:
+    return functional.avg_pool2d(frames.movedim(-1, 1).float() / 255, 2).contiguous()
 
 
 def _pool(novelty: Tensor, entered: Tensor) -> Tensor:

@@ -35,7 +35,9 @@ def scored(frames=12, **changes):
 def test_every_pin_outlasts_the_bank_and_takes_none_of_its_room(models):
     """With no sink, and a cut before the last block, nothing but the bank reaches that block."""
     prompts = (Prompt(golden.embeds()), Prompt(golden.embeds(), 9, cut=True))
-    request = scored(prompts=prompts, given=golden.draw("given", 16, 9, 6, 8), memory=MemorySettings(sink_frames=0))
+    request = scored(
+        prompts=prompts, given=golden.draw("given", 16, 9, 6, 8), memory=MemorySettings(sink_strength=1, sink_frames=0)
+    )
     one_layer = Models(golden.transformer(shape=replace(small_models.SLIM, layers=1)))  # keys depend on one patch
 
     def last_block(*pins):
