@@ -13,7 +13,7 @@ from recap_core.hub import HubFile
 from recap_core.runs import Run
 from recap_core.sampling import causal
 from recap_core.trace import Trace
-from recap_core.vae.wan import MEAN, STD
+from recap_core.vae.scale import MEAN, STD
 from recap_core.video.reader import VideoReader
 from recap_core.video.writer import VideoWriter
 from tests import golden_cases as golden

@@ -12,8 +12,11 @@ from torch.nn import functional
 
 from recap_core.geometry import FRAMES_PER_LATENT
 from recap_core.mini import world
-from recap_core.vae.layers import Carry, CausalConv, Downsample, FrameAttention, Residual
-from recap_core.vae.wan import MEAN, STD, WanDecoder, WanEncoder
+from recap_core.vae.carry import Carry
+from recap_core.vae.layers import CausalConv, FrameAttention, Residual
+from recap_core.vae.resample import TimeHalving
+from recap_core.vae.scale import MEAN, STD
+from recap_core.vae.wan import WanDecoder, WanEncoder
 
 from .optimise import Weights, optimise
 
@@ -34,9 +37,7 @@ def train_decoder(steps: int = DECODER_STEPS) -> Iterator[Weights]:
         corners = torch.randint(-2, latents.shape[-1] - CROP + 3, (BATCH, 2))  # borders get their share
         corners = corners.clamp(0, latents.shape[-1] - CROP)
         latents, pictures = _crop(latents, corners, CROP), _crop(pictures, SCALE * corners, SCALE * CROP)
-        carry = Carry()
-        decoded = torch.cat([decoder(frame, carry) for frame in latents.split(1, dim=2)], dim=1)
-        return _distance(decoded, pictures.movedim(2, -1))
+        return _distance(decoder(latents, Carry()), pictures.movedim(2, -1))
 
     return _train(decoder, loss_at, steps, sees_last_frame=decoder.decoder["conv1"])
 
@@ -46,8 +47,8 @@ def train_encoder(steps: int = ENCODER_STEPS) -> Iterator[Weights]:
     encoder = WanEncoder(WIDTH)
     _set_affine(encoder.conv1, torch.tensor(STD), torch.tensor(MEAN))
     for layer in encoder.modules():
-        if isinstance(layer, Downsample) and layer.time_conv is not None:
-            _set_affine(layer.time_conv, torch.ones(layer.time_conv.out_channels), torch.zeros(1))
+        if isinstance(layer, TimeHalving):
+            _set_affine(layer, torch.ones(layer.out_channels), torch.zeros(1))
 
     def loss_at(step: int) -> Tensor:
         latents, pictures = _clips(1)
@@ -66,7 +67,7 @@ def _train(
             layer.history = int(layer is sees_last_frame)
             layer.weight = nn.Parameter(layer.weight[:, :, -1 - layer.history :].detach().clone())
         if isinstance(layer, Residual):
-            layer.residual[-1].weight.data.mul_(0.1)  # type: ignore[operator]
+            layer.second[1].weight.data.mul_(0.1)
         if isinstance(layer, FrameAttention):  # it would learn other things from crops than from frames
             for parameter in layer.requires_grad_(False).proj.parameters():
                 parameter.zero_()

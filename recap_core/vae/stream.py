@@ -1,37 +1,67 @@
 """Decoding a video block by block, with whichever decoder a VAE file holds."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import torch
 from torch import Tensor
 
-from .layers import Carry
+from ..errors import RecapError
+from .carry import Carry
+from .parking import ParkedCarry, Parking, parkings
 from .tiny import MARK, TinyDecoder, build_tiny_decoder
-from .wan import WanDecoder, build_wan_half
+from .wan import WanDecoder, WanEncoder, build_wan_half
 
 Decoder = WanDecoder | TinyDecoder
 
 
 def build_decoder(
-    weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype, name: str = "The VAE"
+    weights: Mapping[str, Tensor],
+    device: torch.device,
+    dtype: torch.dtype,
+    name: str = "The VAE",
+    light: bool | None = None,
 ) -> Decoder:
+    """`light` says which kind a tiny decoder is, for weights that are no longer in their file's precision."""
     if MARK in weights:
-        return build_tiny_decoder(weights, device, dtype, name)
+        return build_tiny_decoder(weights, device, dtype, name, light)
     return build_wan_half(WanDecoder, weights, device, dtype, name)
 
 
-class DecoderStream:
-    """One video's way through a decoder. With `in_ram`, its state waits in host memory."""
+def build_encoder(
+    weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype, name: str = "The VAE"
+) -> WanEncoder:
+    if MARK in weights:
+        raise RecapError(f"{name} is the tiny decoder. To start from or pin images, use the full Wan VAE.")
+    return build_wan_half(WanEncoder, weights, device, dtype, name)
 
-    def __init__(self, decoder: Decoder, in_ram: bool = False) -> None:
-        self._decoder, self._carry = decoder, Carry(in_ram)
+
+class DecoderStream:
+    """One video's way through a decoder. `parking` is one of its `parkings`; by default nothing waits in RAM."""
+
+    def __init__(self, decoder: Decoder, parking: Parking | bool | None = None) -> None:
+        if isinstance(parking, bool):
+            parking = parkings(decoder, (1, 1), 1)[-parking]
+        self._decoder, self._span = decoder, parking.span if parking else 1
+        device = next(decoder.parameters()).device
+        self._carry = ParkedCarry(parking.steps, device) if parking and parking.steps else Carry()
         self.finite: Tensor | bool = True  # stays on the device until someone asks
 
     def __call__(self, latents: Tensor) -> Tensor:
-        """The next `[16, frames, h, w]` latents, in the transformer's scale, as `[n, H, W, 3]` bytes."""
-        pieces = []
-        for frame in latents[None].split(1, dim=2):
-            pictures = self._decoder(frame, self._carry)[0].float()
-            self.finite = pictures.sum().isfinite() & self.finite
-            pieces.append(pictures.add_(1).mul_(127.5).round_().clamp_(0, 255).to(torch.uint8))
-        return torch.cat(pieces)
+        """The next `[channels, latent frames, h, w]` latents, in the transformer's scale, as `[n, H, W, 3]` bytes."""
+        return torch.cat([x.mul_(127.5).round_().clamp_(0, 255).to(torch.uint8) for x in self._decode(latents)])
+
+    def floats(self, latents: Tensor) -> Tensor:
+        """The same frames in 0..1, not rounded."""
+        return torch.cat([x.div_(2).clamp_(0, 1) for x in self._decode(latents)])
+
+    def _decode(self, latents: Tensor) -> Iterator[Tensor]:
+        """Frames in 0..2, a span at a time."""
+        if len(latents) != self._decoder.channels:
+            raise RecapError(
+                f"The VAE is for {self._decoder.family.name}, with {self._decoder.channels} channels, "
+                f"and the latents have {len(latents)}. Use the VAE of the backbone's Wan version."
+            )
+        for span in latents[None].split(self._span, dim=2):
+            frames = self._decoder(span, self._carry)[0].float()
+            self.finite = frames.sum().isfinite() & self.finite
+            yield frames.add_(1)

@@ -1,13 +1,21 @@
-"""The tiny Wan 2.1 decoder (`taew2_1`, by Ollin Boer Bohan), as a stream. It is quick and lossy."""
+"""The tiny decoders, as streams. They are quick and lossy.
+
+`taew2_1` and `taew2_2` (by Ollin Boer Bohan) take latents in the transformer's scale. LightX2V's `lighttaew2_1` and
+`lighttaew2_2` have the same tensors, and take the VAE's scale.
+"""
 
 from collections.abc import Mapping
 
 import torch
 from einops import rearrange
 from torch import Tensor, nn
+from torch.nn import functional
 
-from ..geometry import LATENT_CHANNELS
-from .layers import Carry, Footprint, load_channels_last
+from .carry import Carry
+from .layers import Footprint
+from .pairs import load_for_pairs
+from .scale import to_vae_scale
+from .wan import WAN_21, WAN_22, Family
 
 MARK = "decoder.22.bias"  # a tensor that only this family of decoders has
 
@@ -27,7 +35,8 @@ class _Recurrent(nn.Module):
         )
 
     def forward(self, x: Tensor, carry: Carry) -> Tensor:
-        before = carry.extend(self, x.movedim(1, -1)[None], 1)[0, :-1].movedim(-1, 1)
+        before = torch.cat([*carry.take(self, x[:1], 1), x[:-1]]).contiguous(memory_format=torch.channels_last)
+        carry.frames[self] = [x[-1:].clone()]
         return self.conv(torch.cat([x, before], dim=1)).add_(x).relu_()
 
 
@@ -44,31 +53,38 @@ class _Repeat(nn.Module):
 
 
 class TinyDecoder(nn.Module):
-    """Takes and gives what `WanDecoder` does, for a batch of one."""
+    """Takes and gives what `WanDecoder` does, for one latent frame and a batch of one."""
 
-    def __init__(self) -> None:
+    reach = 8  # three blocks look back at each of two stages with one frame to a latent frame, and at one with two
+    STATE, WORK = 3 * (256 + 4 * 128 + 16 * 64), 9 * 64 * 64  # values for each pixel of a latent frame
+
+    def __init__(self, family: Family = WAN_21, light: bool = False) -> None:
         super().__init__()
-        layers: list[nn.Module] = [nn.Tanh(), _conv(LATENT_CHANNELS, 256), nn.ReLU(inplace=True)]
+        self.family, self.channels, self.stride, self.light = family, family.channels, family.stride, light
+        layers: list[nn.Module] = [nn.Tanh(), _conv(self.channels, 256), nn.ReLU(inplace=True)]
         for channels, outputs, times in ((256, 128, 1), (128, 64, 2), (64, 64, 2)):
             layers += [_Recurrent(channels) for _ in range(3)]
             layers += [nn.Upsample(scale_factor=2), _Repeat(channels, times), _conv(channels, outputs, False)]
-        self.decoder = nn.ModuleList([*layers, nn.ReLU(inplace=True), _conv(64, 3)])
-
-    def forward(self, frame: Tensor, carry: Carry) -> Tensor:
-        limit, *layers = self.decoder
-        x = (3 * limit(frame[:, :, 0] / 3)).to(next(self.parameters()).dtype, memory_format=torch.channels_last)
-        for layer in layers:
-            x = layer(x, carry) if isinstance(layer, _Recurrent) else layer(x)
-            carry.park()
-        pictures = x[-1:] if carry.is_first(self) else x
-        return pictures.movedim(1, -1)[None] * 2 - 1
+        self.decoder = nn.ModuleList([*layers, nn.ReLU(inplace=True), _conv(64, 3 * family.fold**2)])
 
     def footprint(self) -> Footprint:
-        size = next(self.parameters()).element_size()
-        return Footprint(3 * (256 + 4 * 128 + 16 * 64) * size, 16 * 64 * size, 9 * 64 * 64 * size)
+        return Footprint.of(self)
+
+    def forward(self, latents: Tensor, carry: Carry) -> Tensor:
+        limit, *layers = self.decoder
+        x = (to_vae_scale(latents) if self.light else latents).squeeze(2)
+        x = (3 * limit(x / 3)).to(next(self.parameters()).dtype, memory_format=torch.channels_last)
+        for layer in layers:
+            x = layer(x, carry) if isinstance(layer, _Recurrent) else layer(x)
+        frames = functional.pixel_shuffle(x[-1:] if carry.is_first(self) else x, self.family.fold)
+        return frames.movedim(1, -1)[None] * 2 - 1
 
 
 def build_tiny_decoder(
-    weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype, name: str
+    weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype, name: str, light: bool | None
 ) -> TinyDecoder:
-    return load_channels_last(TinyDecoder, weights, device, dtype, name, "tiny Wan 2.1 decoder")
+    """Unless `light` says, a file is told as ComfyUI tells it: only those that are not light are in float16."""
+    family = WAN_21 if weights[MARK].numel() == 3 else WAN_22
+    light = weights[MARK].dtype != torch.float16 if light is None else light
+    what = f"tiny {family.name} decoder"
+    return load_for_pairs(lambda: TinyDecoder(family, light), weights, device, dtype, name, what)

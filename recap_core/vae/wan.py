@@ -1,132 +1,131 @@
-"""The Wan 2.1 decoder and encoder, and the scale between their latents and the transformer's."""
+"""The decoders and encoders of Wan 2.1, of its narrower LightVAE, and of Wan 2.2."""
 
+import math
 from collections import deque
-from collections.abc import Mapping
-from typing import TypeVar
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeVar
 
 import torch
+from einops import rearrange
 from torch import Tensor, nn
 
-from ..devices import upload
 from ..errors import RecapError
-from ..geometry import LATENT_CHANNELS
-from .layers import (
-    Carry,
-    CausalConv,
-    Chain,
-    Downsample,
-    Footprint,
-    Residual,
-    Upsample,
-    activated_conv,
-    load_channels_last,
-    middle,
-)
+from .carry import PAIR, Carry, Piece
+from .layers import CausalConv, Footprint, Head, Residual, middle, steps_of
+from .pairs import PairConv, load_for_pairs
+from .resample import RejoinDoubled, RejoinHalved, TimeDoubling, TimeHalving, bypassed, downsample, upsample
+from .scale import to_model_scale, to_vae_scale
 
-# fmt: off
-MEAN = (-0.7571, -0.7089, -0.9113, 0.1075, -0.1745, 0.9653, -0.1517, 1.5508,
-        0.4134, -0.0715, 0.5517, -0.3632, -0.1922, -0.9497, 0.2503, -0.2921)
-STD = (2.8184, 1.4541, 2.3275, 2.6558, 1.2196, 1.7708, 2.6052, 2.0743,
-       3.2687, 2.1526, 2.8652, 1.5579, 1.6382, 1.1253, 2.8251, 1.9160)
-# fmt: on
 FULL_WIDTH = 96
-# Pictures that a layer takes at once. Two are just what a convolution carries, so they are kept without a copy,
-# and four would take nearly twice the memory. One would copy half as much again.
-PIECE = 2
-PEAK_PICTURES = 11  # full-size feature maps that are alive at once in the last stage, and one for all else
 
 
-def _statistics(like: Tensor) -> Tensor:
-    return upload(torch.tensor([MEAN, STD]), like.device)[..., None, None, None]
+class Family(NamedTuple):
+    name: str
+    channels: int  # of a latent
+    fold: int  # the side of the square of pixels that the outermost layers take as one
+
+    @property
+    def stride(self) -> int:
+        """The side of the square of pixels that one of a latent frame stands for."""
+        return 8 * self.fold
 
 
-def to_vae_scale(latents: Tensor) -> Tensor:
-    """`[..., 16, frames, height, width]` from the transformer's scale to that of ComfyUI's LATENT."""
-    mean, std = _statistics(latents)
-    return torch.addcmul(mean, latents, std)
+WAN_21, WAN_22 = Family("Wan 2.1", 16, 1), Family("Wan 2.2", 48, 2)
 
 
-def to_model_scale(latents: Tensor) -> Tensor:
-    mean, std = _statistics(latents)
-    return (latents - mean) / std
+def convs_of(step: nn.Module) -> Iterator[CausalConv | PairConv]:
+    return (layer for layer in step.modules() if isinstance(layer, CausalConv | PairConv))
 
 
 class WanDecoder(nn.Module):
-    def __init__(self, width: int = FULL_WIDTH) -> None:
+    def __init__(self, width: int = FULL_WIDTH, family: Family = WAN_21) -> None:
         super().__init__()
-        self.width = width
+        self.width, self.family, self.channels, self.stride = width, family, family.channels, family.stride
         stages: list[nn.Module] = []
-        channels = 4 * width
+        inputs = 4 * width
         for stage, outputs in enumerate((4 * width, 4 * width, 2 * width, width)):
-            stages += [Residual(channels, outputs), Residual(outputs, outputs), Residual(outputs, outputs)]
+            layers: list[nn.Module] = [Residual(channels, outputs) for channels in (inputs, outputs, outputs)]
+            inputs = outputs // 2 if family is WAN_21 else outputs
             if stage < 3:
-                stages.append(Upsample(outputs, time=stage < 2))
-                channels = outputs // 2
-        self.conv2 = CausalConv(LATENT_CHANNELS, LATENT_CHANNELS, time=1, space=1)
+                layers.append(upsample(outputs, inputs, time=stage < 2))
+            if family is WAN_21:
+                stages += layers
+            elif stage < 3:
+                stages.append(bypassed("upsamples", layers, RejoinDoubled()))
+            else:
+                stages.append(nn.ModuleDict({"upsamples": nn.Sequential(*layers)}))
+        self.conv2 = CausalConv(self.channels, self.channels, time=1, space=1)
         self.decoder = nn.ModuleDict(
             {
-                "conv1": CausalConv(LATENT_CHANNELS, 4 * width),
+                "conv1": CausalConv(self.channels, 4 * width),
                 "middle": middle(4 * width),
-                "upsamples": Chain(*stages),
-                "head": Chain(*activated_conv(width, 3)),
+                "upsamples": nn.Sequential(*stages),
+                "head": Head(width, 3 * family.fold**2),
             }
         )
 
-    def forward(self, frame: Tensor, carry: Carry) -> Tensor:
-        """Decode the next latent frame, `[batch, 16, 1, h, w]` in the transformer's scale.
+    @property
+    def steps(self) -> list[nn.Module]:
+        return [self.conv2, *steps_of(self.decoder)]
 
-        Gives `[batch, 4, 8h, 8w, 3]` (one picture for the first frame), in -1..1 but not clamped.
-        """
-        pieces = deque([to_vae_scale(frame).movedim(1, -1).to(self.conv2.weight.dtype).contiguous()])
-        for layer in self._layers():
-            for _ in range(len(pieces)):
-                pieces += layer(pieces.popleft(), carry).split(PIECE, dim=1)
-            carry.park()
-        return torch.cat(tuple(pieces), dim=1)
+    @property
+    def reach(self) -> int:
+        """How many earlier latent frames the frames of one depend on."""
+        reach, rate = 0.0, 1
+        for step in self.steps:
+            reach += sum(conv.history for conv in convs_of(step)) / rate
+            rate *= 2 if isinstance(step, TimeDoubling) else 1
+        return math.ceil(reach)
 
     def footprint(self) -> Footprint:
-        states, area = [], 1
-        for layer in self._layers():
-            convs = (conv for conv in layer.modules() if isinstance(conv, CausalConv))
-            states.append(area * sum(conv.history * conv.in_channels for conv in convs))
-            area *= 4 if isinstance(layer, Upsample) else 1
-        size = self.conv2.weight.element_size()
-        return Footprint(sum(states) * size, max(states) * size, PEAK_PICTURES * area * self.width * size)
+        return Footprint.of(self)
 
-    def _layers(self) -> tuple[nn.Module, ...]:
-        first, centre, stages, head = self.decoder.values()
-        return self.conv2, first, centre, *stages.children(), head
+    def forward(self, latents: Tensor, carry: Carry) -> Tensor:
+        """Decode the next `[batch, channels, n, h, w]` latents, in the transformer's scale.
+
+        Gives `[batch, 4n, H, W, 3]` (three frames fewer the first time), in -1..1 but not clamped.
+        """
+        inputs = to_vae_scale(latents).movedim(1, -1).to(self.conv2.weight.dtype).unbind(1)
+        frames = torch.stack(carry.run(self.steps, deque(Piece([x.contiguous()]) for x in inputs)), dim=1)
+        return rearrange(frames, "b t h w (c q p) -> b t (h p) (w q) c", c=3, p=self.family.fold)
 
 
 class WanEncoder(nn.Module):
-    def __init__(self, width: int = FULL_WIDTH) -> None:
+    def __init__(self, width: int = FULL_WIDTH, family: Family = WAN_21) -> None:
         super().__init__()
+        self.family, self.channels, self.stride = family, family.channels, family.stride
         stages: list[nn.Module] = []
-        channels = width
+        inputs = width
         for stage, outputs in enumerate((width, 2 * width, 4 * width, 4 * width)):
-            stages += [Residual(channels, outputs), Residual(outputs, outputs)]
+            layers: list[nn.Module] = [Residual(inputs, outputs), Residual(outputs, outputs)]
             if stage < 3:
-                stages.append(Downsample(outputs, time=stage > 0))
-            channels = outputs
+                layers.append(downsample(outputs, time=stage > 0))
+            stages += layers if family is WAN_21 else [bypassed("downsamples", layers, RejoinHalved())]
+            inputs = outputs
         self.encoder = nn.ModuleDict(
             {
-                "conv1": CausalConv(3, width),
-                "downsamples": Chain(*stages),
-                "middle": middle(channels),
-                "head": Chain(*activated_conv(channels, 2 * LATENT_CHANNELS)),
+                "conv1": CausalConv(3 * family.fold**2, width),
+                "downsamples": nn.Sequential(*stages),
+                "middle": middle(inputs),
+                "head": Head(inputs, 2 * self.channels),
             }
         )
-        self.conv1 = CausalConv(2 * LATENT_CHANNELS, 2 * LATENT_CHANNELS, time=1, space=1)
+        self.conv1 = CausalConv(2 * self.channels, 2 * self.channels, time=1, space=1)
 
-    def forward(self, pictures: Tensor, carry: Carry) -> Tensor:
-        """Encode the next frame's pictures, `[batch, 4, H, W, 3]` in -1..1 (one picture the first time).
+    def forward(self, frames: Tensor, carry: Carry) -> Tensor:
+        """Encode the frames of the next latent frame, `[batch, 4, H, W, 3]` in -1..1 (one frame the first time).
 
-        Gives `[batch, 16, 1, H/8, W/8]` in the transformer's scale.
+        Gives `[batch, channels, 1, h, w]` in the transformer's scale.
         """
-        x = pictures.to(self.conv1.weight.dtype).contiguous()
-        for part in (*self.encoder.values(), self.conv1):
-            x = part(x, carry)
-        return to_model_scale(x[..., :LATENT_CHANNELS].movedim(-1, 1).float())
+        fold, steps = self.family.fold, [*steps_of(self.encoder), self.conv1]
+        folded = rearrange(frames, "b t (h p) (w q) c -> t b h w (c q p)", p=fold, q=fold)
+        pairs = folded.to(self.conv1.weight.dtype, copy=True, memory_format=torch.contiguous_format).split(PAIR)
+        # Each pair is one frame after time is first halved. Those two then go on as a pair.
+        joined = 1 + next(at for at, step in enumerate(steps) if isinstance(step, TimeHalving))
+        joined += isinstance(steps[joined], RejoinHalved)
+        halved = carry.run(steps[:joined], deque(Piece(list(pair)) for pair in pairs))
+        (moments,) = carry.run(steps[joined:], deque([Piece(halved)]))
+        return to_model_scale(moments[:, None, ..., : self.channels].movedim(-1, 1).float())
 
 
 Half = TypeVar("Half", WanDecoder, WanEncoder)
@@ -136,7 +135,9 @@ def build_wan_half(
     half: type[Half], weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype, name: str
 ) -> Half:
     """The decoder or the encoder, from the tensors of a whole VAE."""
-    gamma = weights.get("decoder.head.0.gamma")
-    if gamma is None or "decoder.upsamples.0.residual.0.gamma" not in weights:
-        raise RecapError(f"{name} is not a Wan 2.1 VAE. Use wan_2.1_vae.safetensors.")
-    return load_channels_last(lambda: half(len(gamma)), weights, device, dtype, name, "Wan 2.1 VAE")
+    marks = {"decoder.upsamples.0.residual.0.gamma": WAN_21, "decoder.upsamples.0.upsamples.0.residual.0.gamma": WAN_22}
+    family = next((family for mark, family in marks.items() if mark in weights), None)
+    outermost = weights.get("decoder.head.0.gamma" if half is WanDecoder else "encoder.conv1.bias")
+    if family is None or outermost is None:
+        raise RecapError(f"{name} is not a Wan 2.1 VAE, nor a Wan 2.2 one. Use wan_2.1_vae.safetensors.")
+    return load_for_pairs(lambda: half(len(outermost), family), weights, device, dtype, name, f"{family.name} VAE")

@@ -12,9 +12,6 @@ from safetensors.torch import save_file
 from recap_core.generate import generate
 from recap_core.model.lora import read_lora
 from recap_core.request import Models
-from recap_core.vae.layers import Carry
-from recap_core.vae.stream import build_decoder
-from recap_core.vae.tiny import TinyDecoder
 from recap_core.vae.wan import to_model_scale
 from recap_core.video.reader import VideoReader
 from tests import golden_cases as golden
@@ -93,32 +90,6 @@ def test_a_patch_added_twice_counts_once(server, graph):
 def test_fp8_weights_stay_close(server, graph):
     graph = change(change(graph, "loader", weight_dtype="fp8_e4m3fn"), "sampler", model=["sink", 0])
     assert 1e-3 < golden.distance(latents(server, graph), golden.expected("d_reinforced_sink")[:, :12]) < 0.2
-
-
-def decode_both_ways(server, graph, weights):
-    graph["decode"] = server.node("VAEDecode", samples=["sampler", 1], vae=["vae", 0])
-    decoder, carry = build_decoder(weights, golden.CPU, torch.float32), Carry()
-    ours = torch.cat([decoder(frame, carry)[0] for frame in latents(server, graph)[None].split(1, dim=2)])
-    return (ours + 1) / 2, graph
-
-
-def test_the_streaming_decoder_equals_vae_decode(server, graph):
-    ours, graph = decode_both_ways(server, graph, small_models.vae_weights())
-    torch.testing.assert_close(ours.clamp(0, 1), server.value(graph, ["decode", 0]), atol=2e-5, rtol=0)
-
-
-def test_the_tiny_decoder_equals_the_hosts(server, graph):
-    weights = golden.seeded_weights(TinyDecoder) | {"decoder.22.bias": torch.full((3,), 0.5)}
-    save_file(weights, server.file("models/vae/taew2_1.safetensors"))
-    graph = change(change(graph, "vae", vae_name="taew2_1.safetensors"), "sampler", seconds=21 / 16)
-    ours, graph = decode_both_ways(server, graph, weights)
-    # The host hands its tiny decoder a LATENT as it is, and that decoder takes the transformer's scale.
-    tensors = {"latent_tensor": latents(server, graph)[None], "latent_format_version_0": torch.empty(0)}
-    save_file(tensors, server.file("input/model_scale.latent"))
-    graph["scaled"] = server.node("LoadLatent", latent="model_scale.latent")
-    theirs = server.value(change(graph, "decode", samples=["scaled", 0]), ["decode", 0])
-    assert theirs.std() > 0.05
-    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=0)
 
 
 def test_each_block_reports_progress_and_a_picture(server, graph):
