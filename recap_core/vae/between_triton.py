@@ -1,6 +1,8 @@
 # mypy: allow-untyped-defs
-# ruff: noqa: ANN
+# ruff: noqa: ANN001, ANN202
 """The twins of `between`. A program takes a few whole pixels, which it reads once and writes once."""
+
+from typing import Any
 
 import torch
 import triton
@@ -107,7 +109,7 @@ def _filled(tensors: list[Tensor], count: int) -> list[Tensor | None]:
     return [*tensors, *[None] * (count - len(tensors))]
 
 
-def _launch(kernel, first, *others, **constants) -> None:
+def _launch(kernel: Any, first: Any, *others: Tensor | None, **constants: float) -> None:
     pixels, channels = first.shape[:-1].numel(), first.shape[-1]
     padded = triton.next_power_of_2(channels)
     each = max(1, TILE // padded)

@@ -5,6 +5,7 @@ the bus once each way, and only its own and a neighbour's are on the device. The
 alive at once. Frames grow from step to step, so the steps that stay on the device are the last.
 """
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -28,6 +29,7 @@ class Parking(NamedTuple):
     bus: int = 0  # both ways, in each block
     steps: int = 0  # how many are parked
     span: int = 1  # the latent frames that are decoded at once
+    ahead: bool = True  # the copies run beside the computation, which takes room for a second step's state
 
 
 class _Cost(NamedTuple):
@@ -40,14 +42,15 @@ class _Cost(NamedTuple):
 
 
 def parkings(decoder: WanDecoder | TinyDecoder, latent_size: tuple[int, int], block: int) -> list[Parking]:
-    """The ways worth choosing from. Each moves more than the one before, and needs less of the device."""
+    """The ways worth choosing from. Each is slower than the one before, and needs less of the device."""
     unit = latent_size[0] * latent_size[1] * next(decoder.parameters()).element_size()
     if isinstance(decoder, TinyDecoder):
         return [Parking(decoder.STATE * unit, decoder.WORK * unit)]
     costs = _costs(decoder, unit)
     ways = [_parking(costs, steps, span, block) for steps in range(len(costs) + 1) for span in range(1, block + 1)]
+    ways.sort(key=lambda way: (way.bus, way.kept + way.work, way.span))
     worthwhile: list[Parking] = []
-    for way in sorted(ways, key=lambda way: (way.bus, way.kept + way.work, way.span)):
+    for way in [*ways, _parking(costs, len(costs), 1, block, ahead=False)]:
         if not worthwhile or way.kept + way.work < worthwhile[-1].kept + worthwhile[-1].work:
             worthwhile.append(way)
     return worthwhile
@@ -76,75 +79,80 @@ def _costs(decoder: WanDecoder, unit: int) -> list[_Cost]:
     return costs
 
 
-def _parking(costs: list[_Cost], steps: int, span: int, block: int) -> Parking:
+def _parking(costs: list[_Cost], steps: int, span: int, block: int, ahead: bool = True) -> Parking:
     parked, rest = costs[:steps], costs[steps:]
-    states = [0, *(cost.state for cost in parked), 0]
-    peaks = [
-        span * max(cost.frames, costs[max(0, at - 1)].frames) + cost.scratch + cost.state + max(states[at : at + 3 : 2])
-        for at, cost in enumerate(parked)
-    ]
+    peaks = []
+    for at, cost in enumerate(parked):
+        before, after = parked[max(0, at - 1)], parked[min(at + 1, steps - 1)]
+        neighbour = max(before.state, after.state) if ahead else 0
+        peaks.append(span * max(before.frames, cost.frames) + cost.scratch + cost.state + neighbour)
     queued = span * parked[-1].frames if parked else 0
     peaks += [queued + cost.piece + cost.scratch for cost in rest]
-    ram, made = sum(states), span * costs[-1].frames
-    return Parking(sum(cost.state for cost in rest), max(peaks) + made, ram, 2 * ram * -(-block // span), steps, span)
+    kept, ram = (sum(cost.state for cost in part) for part in (rest, parked))
+    work = max(peaks) + span * costs[-1].frames
+    return Parking(kept, work, ram, 2 * ram * math.ceil(block / span), steps, span, ahead)
 
 
 class ParkedCarry(Carry):
-    """Keeps the state of the first `steps` steps in RAM.
+    """Keeps the state of the parked steps in RAM.
 
     While a step takes the first half of its pieces, the state of the one before leaves. While it takes the second
     half, that of the next one comes, into the memory just freed. One lane makes the copies in that order.
     """
 
-    def __init__(self, steps: int, device: torch.device) -> None:
+    def __init__(self, parking: Parking, device: torch.device) -> None:
         super().__init__()
-        self._steps, self._device, self._lane = steps, device, Lane(device)
+        self._parking, self._device, self._lane = parking, device, Lane(device)
         self._away: Carried = {}
-        self._under_way: tuple[Ticket, list[Tensor]] | None = None
+        self._under_way: tuple[Ticket, Carried] | None = None  # keeps the device's side of a copy alive
 
     def run(self, steps: Sequence[nn.Module], pieces: deque[Piece]) -> list[Tensor]:
-        parked = steps[: self._steps]
+        parked = steps[: self._parking.steps]
         try:
-            self._fetch(parked[:1])
             for at, step in enumerate(parked):
-                count = len(pieces)
-                self._wait()
                 self._park(parked[max(0, at - 1) : at])
+                self._fetch([step])  # unless it has been fetched ahead
+                if not self._parking.ahead:
+                    self._wait()
+                count = len(pieces)
                 for index in range(count):
-                    if index == count // 2:
-                        self._wait()
+                    if index == count // 2 and self._parking.ahead:
                         self._fetch(parked[at + 1 : at + 2])
                     pieces.append(pieces.popleft())
                     step(pieces[-1], self)
                     pieces[-1].settled()
                     pieces += pieces[-1].split()
-            self._wait()
             self._park(parked[-1:])
         finally:
             self._wait()  # after an error too, or a copy could write into memory that has been given to another
-        return super().run(steps[self._steps :], pieces)
+        return super().run(steps[len(parked) :], pieces)
+
+    def take(self, layer: nn.Module, like: Tensor, count: int) -> list[Tensor]:
+        if self._under_way and layer in self._under_way[1]:
+            self._wait()
+        return super().take(layer, like, count)
 
     def _fetch(self, steps: Sequence[nn.Module]) -> None:
-        layers = [conv for step in steps for conv in convs_of(step) if conv in self._away]
-        for layer in layers:
-            self.frames[layer] = [torch.empty_like(frame, device=self._device) for frame in self._away[layer]]
-        self._copy(layers, self._away, self.frames)
+        if layers := [c for step in steps for c in convs_of(step) if c in self._away and c not in self.frames]:
+            self._wait()
+            for layer in layers:
+                self.frames[layer] = [torch.empty_like(frame, device=self._device) for frame in self._away[layer]]
+            self._copy(layers, self._away, self.frames)
 
     def _park(self, steps: Sequence[nn.Module]) -> None:
-        layers = [conv for step in steps for conv in convs_of(step) if conv in self.frames]
-        for layer in layers:
-            if layer not in self._away:
+        if layers := [conv for step in steps for conv in convs_of(step) if conv in self.frames]:
+            self._wait()
+            for layer in set(layers) - self._away.keys():
                 self._away[layer] = [
                     torch.empty(x.shape, dtype=x.dtype, pin_memory=x.is_cuda) for x in self.frames[layer]
                 ]
-        self._copy(layers, self.frames, self._away)
-        for layer in layers:
-            del self.frames[layer]
+            self._copy(layers, self.frames, self._away)
+            for layer in layers:
+                del self.frames[layer]
 
     def _copy(self, layers: Sequence[nn.Module], source: Carried, target: Carried) -> None:
-        if pairs := [pair for layer in layers for pair in zip(source[layer], target[layer], strict=True)]:
-            held = [frame for layer in layers for frame in self.frames[layer]]
-            self._under_way = self._lane.copy(pairs), held
+        pairs = [pair for layer in layers for pair in zip(source[layer], target[layer], strict=True)]
+        self._under_way = self._lane.copy(pairs, held=True), {layer: self.frames[layer] for layer in layers}
 
     def _wait(self) -> None:
         """From here on, the device may read what came and reuse the memory of what left."""

@@ -43,7 +43,7 @@ class DecoderStream:
             parking = parkings(decoder, (1, 1), 1)[-parking]
         self._decoder, self._span = decoder, parking.span if parking else 1
         device = next(decoder.parameters()).device
-        self._carry = ParkedCarry(parking.steps, device) if parking and parking.steps else Carry()
+        self._carry = ParkedCarry(parking, device) if parking and parking.steps else Carry()
         self.finite: Tensor | bool = True  # stays on the device until someone asks
 
     def __call__(self, latents: Tensor) -> Tensor:

@@ -61,6 +61,7 @@ def blank(build):
     ("build", "size", "choice"),
     [
         (WanDecoder, (60, 104), 0),
+        (WanDecoder, (60, 104), -2),
         (WanDecoder, (60, 104), -1),
         (lambda: WanDecoder(256, WAN_22), (44, 80), -1),
         (lambda: TinyDecoder(WAN_21), (60, 104), 0),
@@ -77,5 +78,5 @@ def test_the_estimate_is_just_over_the_counted_peak(build, size, choice):
 def test_each_way_moves_more_and_needs_less():
     ways = parkings(blank(WanDecoder), (60, 104), 3)
     assert ways[0].bus == 0 and all(way.kept + way.ram == ways[0].kept for way in ways)
-    assert all(a.bus < b.bus and a.kept + a.work > b.kept + b.work for a, b in pairwise(ways))
+    assert all(a.bus <= b.bus and a.kept + a.work > b.kept + b.work for a, b in pairwise(ways))
     assert any(way.bus == 2 * way.ram and way.ram > 0.4 * ways[0].kept for way in ways)
