@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from comfy_api.latest import io
 from torch import Tensor
 
@@ -10,19 +11,20 @@ from ..recap_core.errors import RecapError
 from ..recap_core.pins import carry_bank, masked, pin_picture
 from ..recap_core.request import Pin, Request
 from ..recap_core.runs import Run, with_pins
+from .host.conditioning import host_prompts
 from .host.models import host_encoder
 from .host.progress import check_cancelled
 from .runs import RunSocket
 from .sockets import CATEGORY
-from .start import HostPictures
+from .start import HostFrames
 
 PinsSocket = io.Custom("RECAP_PINS")
 
 
 class Reference(NamedTuple):
-    """A picture that waits for the sampler, which knows the size and the VAE."""
+    """An image that waits for the sampler, which knows the size and the VAE."""
 
-    picture: np.ndarray
+    image: np.ndarray
     embeds: Tensor | None
 
 
@@ -32,7 +34,7 @@ Pins = tuple[Pin | Reference, ...]
 def pinned(request: Request, pins: Pins, vae: Any) -> Request:
     def encoded(reference: Reference) -> Pin:
         with host_encoder(vae, request) as encoder:
-            return pin_picture(request, reference.picture, encoder, reference.embeds, check_cancelled)
+            return pin_picture(request, reference.image, encoder, reference.embeds, check_cancelled)
 
     return with_pins(request, [pin if isinstance(pin, Pin) else encoded(pin) for pin in pins])
 
@@ -50,20 +52,30 @@ def _schema(node_id: str, name: str, description: str, *inputs: io.Input) -> io.
     )
 
 
+def _surrounds(mask: Tensor) -> bool:
+    """Load Image marks a painted subject and a cut-out's background alike. The background has most of the edge."""
+    edge = torch.cat([mask[..., 0, :], mask[..., -1, :], mask[..., 0], mask[..., -1]], dim=-1)
+    return bool(edge.mean() > 0.5)
+
+
 class PinReference(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return _schema(
             "RecapPinReference",
             "Pin Reference",
-            "Keeps a picture, or its masked part, in the bank from the first frame to the last.",
-            io.Image.Input("image", tooltip="One picture, with the subject about as large as it should appear."),
+            "Keeps an image, or its masked part, in the bank from the first frame to the last.",
+            io.Image.Input("image", tooltip="One image, with the subject about as large as it should appear."),
             io.Mask.Input("mask", optional=True, tooltip="The subject. Without it, or if it is empty, all is pinned."),
-            io.Mask.Input("transparency", optional=True, tooltip="For a cut-out, Load Image's MASK goes here instead."),
+            io.Mask.Input(
+                "transparency",
+                optional=True,
+                tooltip="What to leave out. With Load Image's MASK on both, a cut-out and a painted subject both work.",
+            ),
             io.Conditioning.Input(
                 "description",
                 optional=True,
-                tooltip="What the picture shows. Connect it if the video's first prompt leaves the subject out.",
+                tooltip="What the image shows. Connect it if the video's first prompt leaves the subject out.",
             ),
         )
 
@@ -77,11 +89,16 @@ class PinReference(io.ComfyNode):
         pins: Pins = (),
     ) -> io.NodeOutput:
         if len(image) != 1:
-            raise RecapError(f"Pin Reference takes one picture, not {len(image)}. Chain a node for each.")
-        (picture,) = HostPictures.of(image, transparency)
+            raise RecapError(f"Pin Reference takes one image, not {len(image)}. Chain a node for each.")
+        prompts = host_prompts(description or [])
+        if len(prompts) > 1:
+            raise RecapError(f"The description is a timeline of {len(prompts)} prompts. An image takes one prompt.")
+        if mask is not None and transparency is not None and torch.equal(mask, transparency):
+            mask, transparency = (None, mask) if _surrounds(mask) else (mask, None)
+        (still,) = HostFrames.of(image, transparency)
         if mask is not None and mask.any():  # Load Image gives an empty mask where nothing was painted
-            picture = masked(picture, next(iter(HostPictures(mask.reshape(-1, *mask.shape[-2:])))))
-        return io.NodeOutput((*pins, Reference(picture, description[0][0] if description else None)))
+            still = masked(still, next(iter(HostFrames(mask.reshape(-1, *mask.shape[-2:])))))
+        return io.NodeOutput((*pins, Reference(still, prompts[0].embeds if prompts else None)))
 
 
 class CarryBank(io.ComfyNode):

@@ -1,4 +1,4 @@
-"""Starting a video from a picture, a clip or latents."""
+"""Starting a video from an image, a clip or latents."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,9 +27,9 @@ StartSocket = io.Custom("RECAP_START")
 
 @dataclass(frozen=True)
 class Start:
-    """One of these at most. Pictures wait for the sampler, which knows the size, the block and the VAE."""
+    """One of these at most. Frames wait for the sampler, which knows the size, the block and the VAE."""
 
-    pictures: Frames | None = None
+    frames: Frames | None = None
     video: Any = None  # kept as it came, because its file may last only as long as it does
     latents: Tensor | None = None
     run: Run | None = None
@@ -38,25 +38,25 @@ class Start:
         if self.run:
             return self.run.resume(prompts, **fields)
         request = Request(prompts, given=self.latents, **fields)
-        pictures = self.pictures
+        frames = self.frames
         if self.video is not None:
-            pictures = reader = read_video(self.video)
+            frames = reader = read_video(self.video)
             reader.fps = Fraction(FPS)
-        if pictures is None:
+        if frames is None:
             return request
         with host_encoder(vae, request) as encoder:
-            return start_from(request, pictures, encoder, check_cancelled)
+            return start_from(request, frames, encoder, check_cancelled)
 
 
 @dataclass(frozen=True)
-class HostPictures:
-    """An IMAGE batch as bytes, one picture at a time. An `alpha` of any size is stretched over them."""
+class HostFrames:
+    """An IMAGE batch as bytes, one frame at a time. An `alpha` of any size is stretched over them."""
 
     images: Tensor
     alpha: Tensor | None = None
 
     @classmethod
-    def of(cls, images: Tensor, transparency: Tensor | None) -> "HostPictures":
+    def of(cls, images: Tensor, transparency: Tensor | None) -> "HostFrames":
         return cls(images, None if transparency is None else 1 - transparency)
 
     def __iter__(self) -> Iterator[np.ndarray]:
@@ -88,14 +88,14 @@ class StartFromPicture(io.ComfyNode):
     def define_schema(cls) -> io.Schema:
         return _schema(
             "Picture",
-            "Begins the video with a picture of any size, scaled and cropped to fill the frame.",
-            io.Image.Input("image", tooltip="One picture, or a batch that is a clip at 16 pictures a second."),
+            "Begins the video with an image of any size, scaled and cropped to fill the frame.",
+            io.Image.Input("image", tooltip="One image, or a batch that is a clip at 16 frames a second."),
             io.Mask.Input("transparency", optional=True, tooltip="Load Image's MASK. What it marks turns grey."),
         )
 
     @classmethod
     def execute(cls, image: Tensor, transparency: Tensor | None = None) -> io.NodeOutput:
-        return io.NodeOutput(Start(pictures=HostPictures.of(image, transparency)))
+        return io.NodeOutput(Start(frames=HostFrames.of(image, transparency)))
 
 
 class StartFromVideo(io.ComfyNode):
@@ -103,8 +103,8 @@ class StartFromVideo(io.ComfyNode):
     def define_schema(cls) -> io.Schema:
         return _schema(
             "Video",
-            "Begins with a clip of any size and rate, and goes on from its last picture.",
-            io.Video.Input("video", tooltip="It is read a few pictures at a time, at 16 a second."),
+            "Begins with a clip of any size and rate, and goes on from its last frame.",
+            io.Video.Input("video", tooltip="It is read a few frames at a time, at 16 a second."),
         )
 
     @classmethod

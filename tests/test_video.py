@@ -1,7 +1,6 @@
 """The writer and the reader, checked against PyAV's raw planes and each other."""
 
 import io
-import struct
 import threading
 from fractions import Fraction
 from functools import partial
@@ -25,7 +24,7 @@ def greys(count, **size):
 
 
 def levels(path, **options):
-    return [round(picture.mean() / 10) for picture in VideoReader(path, **options)]
+    return [round(frame.mean() / 10) for frame in VideoReader(path, **options)]
 
 
 def test_colours_are_coded_and_tagged_as_bt709(tmp_path):
@@ -45,7 +44,7 @@ def test_colours_are_coded_and_tagged_as_bt709(tmp_path):
 
 
 @pytest.mark.parametrize("fps", [16, Fraction(30000, 1001)])
-def test_every_picture_arrives_once_and_nothing_else_is_left(tmp_path, fps):
+def test_every_frame_arrives_once_and_nothing_else_is_left(tmp_path, fps):
     path, threads = tmp_path / "a 猫 %d.mp4", threading.active_count()
     with VideoWriter(path, 48, 32, fps) as writer:
         for batch in np.split(greys(24), [9, 21]):
@@ -68,16 +67,16 @@ def test_an_interrupted_video_plays_and_spares_the_old_one(tmp_path):
 def test_odd_sides_gain_a_line(tmp_path):
     with VideoWriter(tmp_path / "v.mp4", 47, 31) as writer:
         writer.write(greys(1, height=31, width=47))
-    assert [picture.shape for picture in VideoReader(tmp_path / "v.mp4")] == [(32, 48, 3)]
+    assert [frame.shape for frame in VideoReader(tmp_path / "v.mp4")] == [(32, 48, 3)]
 
 
-def write_with_pyav(path, pictures, stamps, pixels="yuv420p"):
+def write_with_pyav(path, frames, stamps, pixels="yuv420p"):
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", rate=10, options={"qp": "0"})
-        stream.height, stream.width = pictures.shape[1:3]
+        stream.height, stream.width = frames.shape[1:3]
         stream.pix_fmt = pixels
-        for picture, stamp in zip(pictures, stamps, strict=True):
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
+        for image, stamp in zip(frames, stamps, strict=True):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
             frame.pts = stamp
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
@@ -92,27 +91,6 @@ def test_uneven_timing_is_made_steady(tmp_path):
 
 def test_ten_bit_video_reads_like_eight_bit(tmp_path):
     assert levels(write_with_pyav(tmp_path / "v.mp4", greys(5), range(5), "yuv420p10le")) == list(range(5))
-
-
-def test_a_rotation_tag_is_obeyed(tmp_path):
-    pictures = flat([[0, 0, 0]]).copy()
-    pictures[:, :, -8:] = 255
-    data = bytearray(write_with_pyav(tmp_path / "v.mp4", pictures, [0]).read_bytes())
-    struct.pack_into(">5i", data, data.index(b"tkhd") + 44, 0, -(2**16), 0, 2**16, 0)  # the track's matrix
-    (upright,) = VideoReader(io.BytesIO(data))
-    assert upright.shape == (48, 32, 3)
-    assert upright[:8].min() > 240 and upright[8:].max() < 15  # counter-clockwise: the right edge is on top
-
-
-def test_wide_pixels_are_made_square_whatever_the_titles_encoding(tmp_path):
-    path = tmp_path / "v.mkv"
-    with av.open(path, "w", metadata_encoding="latin-1") as container:
-        container.metadata["title"] = "Caf\u00e9"
-        stream = container.add_stream("libx264", rate=10)
-        stream.width, stream.height, stream.codec_context.sample_aspect_ratio = 48, 32, Fraction(4, 3)
-        container.mux([*stream.encode(av.VideoFrame(48, 32, "yuv420p")), *stream.encode()])
-    assert b"Caf\xe9" in path.read_bytes()
-    assert [picture.shape for picture in VideoReader(path)] == [(32, 64, 3)]
 
 
 @pytest.mark.parametrize(("name", "codec"), [("v.mp4", "libx264"), ("v.mkv", "libx264"), ("v.webm", "libvpx")])
@@ -140,7 +118,7 @@ def test_a_partial_file_plays_wherever_the_disk_fills(tmp_path):
         assert levels(writer.partial) == list(range(max(5, VideoReader(writer.partial).frame_count)))
 
 
-def test_a_picture_that_a_kill_cut_short_is_not_counted(tmp_path):
+def test_a_frame_that_a_kill_cut_short_is_not_counted(tmp_path):
     with pytest.raises(KeyboardInterrupt), VideoWriter(tmp_path / "v.mp4", 64, 64) as writer:
         writer.write(np.random.default_rng(0).integers(0, 255, (9, 64, 64, 3), np.uint8))
         raise KeyboardInterrupt

@@ -2,7 +2,7 @@
 
 import uuid
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
 from pathlib import Path
@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import folder_paths
+import torch
 from comfy_api.latest import InputImpl, Types
 
 from ...recap_core.chain.append import append
@@ -18,24 +19,31 @@ from .progress import check_cancelled
 
 
 def read_video(video: Any) -> VideoReader:
+    """Newer hosts trim and crop lazily, and still name the whole file as the source."""
     if isinstance(video, InputImpl.VideoFromComponents):
-        return _from_pictures(video)
+        return _from_images(video.get_components())
     source = video.get_stream_source()
-    reader = VideoReader(Path(source) if isinstance(source, str) else source)
-    # Newer hosts trim and crop lazily, and still name the whole file as the source. Others are not asked for the
-    # size, because the host cannot open a file whose title is not UTF-8.
-    if hasattr(video, "get_active_trim_window") and (
-        any(video.get_active_trim_window()) or sorted(video.get_dimensions()) != sorted(reader.stored_size)
-    ):
-        return _rendered(video)
-    return reader
+    trim = video.get_active_trim_window() if hasattr(video, "get_active_trim_window") else (0, 0)
+    reader = VideoReader(Path(source) if isinstance(source, str) else source, trim=trim)
+    return _rendered(video) if _cropped(video, reader) else reader
 
 
-def _from_pictures(video: Any) -> VideoReader:
-    """Create Video's. The host cannot stream it, and would save its pictures with visible loss."""
-    parts = video.get_components()
+def _cropped(video: Any, reader: VideoReader) -> bool:
+    """The host does not tell where it crops, so only it can do that."""
+    if hasattr(video, "as_cropped"):
+        with suppress(ValueError):  # it cannot open this file, as with a title that is not UTF-8, so it has no crop
+            return sorted(video.get_dimensions()) != sorted(reader.stored_size)
+    return False
+
+
+def _from_images(parts: Any) -> VideoReader:
+    """Create Video's. The host cannot stream it, and would save its frames with visible loss."""
+    sound = None
+    if parts.audio:  # the host saves sound only beside frames, so it gets the smallest
+        blank = torch.zeros(1, 16, 16, 3).expand(len(parts.images), -1, -1, -1)
+        sound = _rendered(InputImpl.VideoFromComponents(Types.VideoComponents(blank, parts.frame_rate, parts.audio)))
     with TemporaryDirectory() as scratch:
-        path, sound = Path(scratch, "video.mp4"), _rendered(video) if parts.audio else None
+        path = Path(scratch, "video.mp4")
         append(None, parts.images, float(parts.frame_rate), path, sound=sound, on_pictures=check_cancelled)
         return VideoReader(BytesIO(path.read_bytes()))
 
@@ -45,8 +53,29 @@ def _rendered(video: Any) -> VideoReader:
     return VideoReader(buffer)
 
 
+class _TempVideo(InputImpl.VideoFromFile):
+    """The host's trimmed or cropped VIDEO takes only the file's name from this one. Here it keeps this one alive."""
+
+    origin: Any = None
+
+
+def _keeping_origin(edit: Callable[..., Any]) -> Callable[..., Any]:
+    def edited(self: _TempVideo, *args: Any, **options: Any) -> Any:
+        video = edit(self, *args, **options)
+        if type(video) is InputImpl.VideoFromFile:
+            video.__class__, video.origin = _TempVideo, self
+        return video
+
+    return edited
+
+
+for _edit in ("as_trimmed", "as_cropped"):
+    if hasattr(_TempVideo, _edit):
+        setattr(_TempVideo, _edit, _keeping_origin(getattr(_TempVideo, _edit)))
+
+
 class TempVideos:
-    """Each file lives as long as its VIDEO value does, in the host's cache or elsewhere."""
+    """Each file lives as long as its VIDEO value or one cut from it does, in the host's cache or elsewhere."""
 
     def __init__(self) -> None:
         self._alive: set[Path] = set()
@@ -56,7 +85,7 @@ class TempVideos:
     def new(self) -> Iterator[tuple[Path, Any]]:
         """A path to write to, and the VIDEO that stands for it. If the body fails, nothing is left."""
         path = Path(folder_paths.get_temp_directory(), "recap", f"{uuid.uuid4().hex}.mp4")
-        video = InputImpl.VideoFromFile(str(path))
+        video = _TempVideo(str(path))
         delete = weakref.finalize(video, self._delete, path)
         try:
             yield path, video

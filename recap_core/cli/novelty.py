@@ -6,7 +6,8 @@ import torch
 
 from ..devices import pick_device
 from ..files import write_tensors
-from ..novelty.inspect import score_pictures
+from ..geometry import FPS
+from ..novelty.inspect import at_native_size, score_pictures
 from ..video.reader import VideoReader
 from . import options
 from .outputs import add_overwrite_option, check_outputs
@@ -15,7 +16,10 @@ from .outputs import add_overwrite_option, check_outputs
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("video", type=options.path, metavar="VIDEO")
     parser.add_argument(
-        "--save-scores", type=options.path, metavar="FILE", help="safetensors, key scores, [F, H/16, W/16]"
+        "--save-scores",
+        type=options.path,
+        metavar="FILE",
+        help="safetensors, key scores, [latent frames, rows, cols]",
     )
     add_overwrite_option(parser)
     options.add_device_options(parser, dtype=False)
@@ -23,11 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    video, device = VideoReader(args.video), pick_device(args.device)
+    video, device = VideoReader(args.video, FPS), pick_device(args.device)
     check_outputs(args.save_scores, overwrite=args.overwrite, inputs=(args.video, args.flow_weights))
-    scores = torch.cat(list(score_pictures(video, options.load_scorer(args, device)(0), device)))
+    scores = torch.cat(list(score_pictures(at_native_size(video), options.load_scorer(args, device)(0), device)))
     if args.save_scores:
         write_tensors(args.save_scores, {"scores": scores}, "scores", 1)
-    frames, rows, cols = scores.shape
+    latent_frames, rows, cols = scores.shape
     fired = int(scores.count_nonzero()) / max(1, scores[1:].numel())
-    print(f"{frames} latent frames of {cols}x{rows} patches; {fired:.1%} of those after the first frame are new.")
+    print(f"{latent_frames} latent frames of {cols}x{rows} patches; {fired:.1%} of those after the first are new.")

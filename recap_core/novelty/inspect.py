@@ -11,18 +11,19 @@ from ..errors import RecapError
 from ..geometry import FRAMES_PER_LATENT, PATCH, frames_in
 from ..memory.bank import Bank
 from ..trace import Trace, TraceRecorder
+from ..video.stills import cover
 from .scorer import SPAN, Scorer
 
 NATIVE_PIXELS = 832 * 480  # what the backbones were trained on
 
 
 @torch.inference_mode()
-def score_pictures(pictures: Iterable[np.ndarray], scorer: Scorer, device: torch.device) -> Iterator[Tensor]:
-    """The `[frames, rows, cols]` scores of each block of a stream of `[H, W, 3]` byte pictures.
+def score_pictures(frames: Iterable[np.ndarray], scorer: Scorer, device: torch.device) -> Iterator[Tensor]:
+    """The `[latent frames, rows, cols]` scores of each block of a stream of `[H, W, 3]` byte frames.
 
-    Pixels that do not fill a patch, and last pictures that do not fill a frame, are left out.
+    Pixels that do not fill a patch, and last frames that do not fill a latent frame, are left out.
     """
-    stream, wanted = iter(pictures), frames_in(SPAN)
+    stream, wanted = iter(frames), frames_in(SPAN)
     while block := list(islice(stream, wanted)):
         whole = len(block) - (len(block) - wanted) % FRAMES_PER_LATENT
         height, width = (side // PATCH * PATCH for side in block[0].shape[:2])
@@ -42,6 +43,11 @@ def trace_scores(blocks: Iterable[Tensor], bank_frames: float) -> Trace:
         recorder.add(scores, bank.offer(scores, offered)[0])
         offered += scores.numel()
     return recorder.trace()
+
+
+def at_native_size(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """As a backbone would have made them. Scores depend on the scale, and optical flow at 1080p takes gigabytes."""
+    return (cover(frame, *native_size(frame.shape[1], frame.shape[0])) for frame in frames)
 
 
 def native_size(width: int, height: int) -> tuple[int, int]:

@@ -1,64 +1,62 @@
-"""Still and animated image files as upright RGBA bytes, and fitting them to a frame."""
+"""Image files as a browser shows them, and fitting an image to a frame."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import repeat
+from contextlib import contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from ..errors import RecapError
 from ..geometry import FPS
 
 BACKDROP = 128  # the grey behind transparent pixels
 ANIMATED = ("GIF", "PNG", "WEBP", "AVIF")  # the further frames of a camera's JPEG or a TIFF are no clip
-UNTIMED = 100  # milliseconds for a frame that states none, as in browsers
+# Pillow brings these PNGs' pixels to 8 bits, but not the colour that they name as transparent.
+KEY_SCALES = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
 
 Frames = Iterable[np.ndarray]
 """`[height, width, 3 or 4]` bytes at 16 a second, which can be gone through twice: a list or a `VideoReader`."""
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def open_image(source: Path | BinaryIO, name: str) -> Iterator[Image.Image]:
     try:
-        with Image.open(path) as stored:
+        with Image.open(BytesIO(source.getvalue()) if isinstance(source, BytesIO) else source) as stored:
+            key = stored.info.get("transparency")
+            if stored.format == "PNG" and key and (scale := KEY_SCALES.get(str(stored.tile[0][3]))):
+                scaled = (np.array(key) * scale).astype(int).tolist()
+                stored.info["transparency"] = tuple(scaled) if isinstance(key, tuple) else scaled
             yield stored
     except (OSError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        raise RecapError(f"{path.name} cannot be read as an image: {error}") from error
+        raise RecapError(f"{name} cannot be read as an image: {error}") from error
 
 
-def _upright(stored: Image.Image) -> np.ndarray:
+def upright(stored: Image.Image) -> np.ndarray:
+    """As RGBA bytes in sRGB."""
     image = ImageOps.exif_transpose(stored)
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        grey = np.asarray(image)
+        alpha = 255 * (grey != image.info.get("transparency", -1))
+        image = Image.fromarray(np.dstack([grey >> 8, alpha]).astype(np.uint8))
     elif image.mode == "F":  # grey from 0 to 1, which Pillow would take as 0 to 255
         image = image.point(lambda level: level * 255 + 0.5)
-    return np.array(image.convert("RGBA"))
+    shown = np.array(image.convert("RGBA"))
+    if profile := stored.info.get("icc_profile"):
+        inks = image if image.mode == "CMYK" else image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")
+        with suppress(ImageCms.PyCMSError):  # browsers, too, pass over a profile that is damaged or does not fit
+            shown[..., :3] = ImageCms.profileToProfile(
+                inks, BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB"
+            )
+    return shown
 
 
 def read_image(path: Path) -> np.ndarray:
     """An image file as upright RGBA bytes."""
-    with _opened(path) as stored:
-        return _upright(stored)
-
-
-@dataclass(frozen=True)
-class _Animation:
-    """An animated image file, with its transparency, at 16 frames a second."""
-
-    path: Path
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        shown = milliseconds = 0
-        with _opened(self.path) as stored:
-            for frame in ImageSequence.Iterator(stored):
-                image = _upright(frame)  # first, because a frame's duration is known once it is decoded
-                milliseconds += frame.info.get("duration") or UNTIMED
-                due = max(1, int(milliseconds * FPS / 1000 + 0.5))
-                yield from repeat(image, due - shown)
-                shown = due
+    with open_image(path, path.name) as stored:
+        return upright(stored)
 
 
 def read_frames(path: Path) -> Frames:
@@ -66,11 +64,9 @@ def read_frames(path: Path) -> Frames:
     from .reader import VideoReader  # PyAV is needed only here
 
     try:
-        with _opened(path) as stored:
-            if stored.format in ANIMATED and getattr(stored, "is_animated", False):
-                return _Animation(path)
-            if stored.format != "MPEG":  # which Pillow recognises, but cannot decode
-                return [_upright(stored)]
+        with open_image(path, path.name) as stored:
+            if stored.format not in (*ANIMATED, "MPEG"):  # Pillow recognises the last, but cannot decode it
+                return [upright(stored)]
     except RecapError as error:
         if not isinstance(error.__cause__, UnidentifiedImageError | FileNotFoundError):
             raise
