@@ -140,8 +140,8 @@ def test_novelty_scores_whole_patches_of_whole_frames(tmp_path, pictures, frames
         writer.write(np.stack(clip)[:, :250, :380])
     assert main(["novelty", str(tmp_path / "v.mp4"), "--flow=dis", f"--save-scores={tmp_path / 's'}"]) == 0
     scores = load_file(tmp_path / "s")["scores"]
-    assert scores.shape == (frames, 15, 23)
-    assert (scores[new[:, :15, :23]] > 0).sum() >= 0.9 * new.sum() and not scores[0].any()
+    assert scores.shape == (frames, 16, 24)
+    assert (scores[new] > 0).sum() >= 0.9 * new.sum() and not scores[0].any()
 
 
 def test_torch_is_imported_only_where_ctrl_c_is_caught():

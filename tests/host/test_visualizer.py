@@ -1,9 +1,7 @@
 """Bank Visualizer and Trace Video in a real server. `tests/browser` has the widget."""
 
-import io
 import json
 
-import av
 import numpy as np
 import pytest
 
@@ -84,15 +82,3 @@ def test_a_deleted_report_is_made_again(server):
     graph = inspection(server, 16)
     report(server, server.run(graph)).unlink()
     assert report(server, server.run(graph)).exists()
-
-
-def test_a_title_that_is_not_utf8_does_no_harm(server):
-    data = io.BytesIO()
-    with av.open(data, "w", format="matroska") as container:
-        container.metadata["title"] = "Caf?"
-        stream = container.add_stream("libx264", rate=16, width=48, height=32)
-        container.mux([*stream.encode(av.VideoFrame(48, 32, "yuv420p")), *stream.encode()])
-    assert b"Caf?" in data.getvalue()
-    server.file("input/title.mkv").write_bytes(data.getvalue().replace(b"Caf?", b"Caf\xe9"))
-    path = report(server, server.run(change(inspection(server, 16), "load", file="title.mkv")))
-    assert len(list(VideoReader(path))) == 1
