@@ -1,6 +1,6 @@
 """Pictures and clips of any size as the latents that a video starts from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, islice, repeat
 
@@ -11,10 +11,18 @@ from torch import Tensor
 from .errors import RecapError
 from .geometry import FPS, FRAMES_PER_LATENT, frames_in, latent_frame_of
 from .request import Request
-from .vae.carry import Carry
-from .vae.stream import build_encoder as build_encoder
-from .vae.wan import WanEncoder
+from .vae.layers import Carry
+from .vae.tiny import MARK
+from .vae.wan import WanEncoder, build_wan_half
 from .video.stills import Frames, cover, opaque
+
+
+def build_encoder(
+    weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype, name: str = "The VAE"
+) -> WanEncoder:
+    if MARK in weights:
+        raise RecapError(f"{name} is the tiny decoder. To start from or pin pictures, use wan_2.1_vae.safetensors.")
+    return build_wan_half(WanEncoder, weights, device, dtype, name)
 
 
 def count_start(request: Request, pictures: Frames) -> int:

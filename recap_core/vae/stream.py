@@ -9,7 +9,7 @@ from ..errors import RecapError
 from .carry import Carry
 from .parking import ParkedCarry, Parking, parkings
 from .tiny import MARK, TinyDecoder, build_tiny_decoder
-from .wan import WanDecoder, WanEncoder, build_wan_half
+from .wan import WanDecoder, build_wan_half
 
 Decoder = WanDecoder | TinyDecoder
 
@@ -25,14 +25,6 @@ def build_decoder(
     if MARK in weights:
         return build_tiny_decoder(weights, device, dtype, name, light)
     return build_wan_half(WanDecoder, weights, device, dtype, name)
-
-
-def build_encoder(
-    weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype, name: str = "The VAE"
-) -> WanEncoder:
-    if MARK in weights:
-        raise RecapError(f"{name} is the tiny decoder. To start from or pin images, use the full Wan VAE.")
-    return build_wan_half(WanEncoder, weights, device, dtype, name)
 
 
 class DecoderStream:

@@ -4,9 +4,10 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from recap_core.start import build_encoder
 from recap_core.vae.carry import Carry
 from recap_core.vae.scale import to_model_scale, to_vae_scale
-from recap_core.vae.stream import DecoderStream, build_decoder, build_encoder
+from recap_core.vae.stream import DecoderStream, build_decoder
 from recap_core.vae.tiny import MARK, TinyDecoder
 from recap_core.vae.wan import WAN_21, WAN_22
 from tests import golden_cases as golden

@@ -3,9 +3,9 @@
 import pytest
 import torch
 
+from recap_core.start import build_encoder
 from recap_core.vae.between import mix, settle
 from recap_core.vae.carry import Carry
-from recap_core.vae.stream import build_encoder
 from recap_core.vae.wan import WAN_21, WAN_22
 from tests import golden_cases as golden
 from tests.triton_kernels import build, interpreted

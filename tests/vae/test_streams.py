@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from recap_core.errors import RecapError
+from recap_core.start import build_encoder
 from recap_core.vae.carry import Carry
-from recap_core.vae.stream import DecoderStream, build_decoder, build_encoder
+from recap_core.vae.stream import DecoderStream, build_decoder
 from recap_core.vae.tiny import TinyDecoder
 from recap_core.vae.wan import WAN_21, WAN_22, WanDecoder
 from tests import golden_cases as golden
