@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import folder_paths
+from comfy.cli_args import args
 from comfy_api.latest import io
 
 from ...recap_core.errors import opencv
@@ -54,7 +55,8 @@ def open_flow(flow: str, flow_iterations: int, optical_flow: Any = None) -> tupl
             opencv()
             return dis, ()
         optical_flow = helper_patcher(load_raft(_weights(flow)))
-    return Raft(optical_flow.model, flow_iterations), (optical_flow,)
+    graphs = not getattr(args, "disable_cuda_graphs", False)  # the oldest host has no such flag
+    return Raft(optical_flow.model, flow_iterations, graphs), (optical_flow,)
 
 
 def _weights(flow: str) -> Path:

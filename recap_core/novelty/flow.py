@@ -1,7 +1,6 @@
 """Optical flow: torchvision's RAFT, or OpenCV's DIS, which needs no weights."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from hashlib import sha256
 from http.client import HTTPException
 from pathlib import Path
@@ -14,26 +13,21 @@ from torch import Tensor, nn
 from ..errors import RecapError, opencv
 from ..files import atomic, check_finite, check_weights, read_tensors
 from ..hub import PATIENCE
+from .raft import RAFT_ITERATIONS as RAFT_ITERATIONS
+from .raft import Raft, padded
 
 Flow = Callable[[Tensor, Tensor], Tensor]
 """From two `[n, 3, h, w]` batches in 0..1: `[n, 2, h, w]`, the (x, y) step of each pixel of the first."""
 
 RAFT_FILE = "raft_small_C_T_V1-ad48884c.pth"
 RAFT_URL = f"https://download.pytorch.org/models/{RAFT_FILE}"
-RAFT_ITERATIONS = 12
 
 
-@dataclass(frozen=True)
-class Raft:
-    model: nn.Module
-    iterations: int = RAFT_ITERATIONS
-
-    def __call__(self, source: Tensor, target: Tensor) -> Tensor:
-        source_padded, target_padded = (_pad(2 * x - 1, least=128, multiple=8) for x in (source, target))
-        with torch.device(source.device):  # or the model builds its grids on the CPU and waits for each copy
-            flow = self.model(source_padded, target_padded, num_flow_updates=self.iterations)[-1]
-        self.model.get_submodule("corr_block").corr_pyramid = []  # type: ignore[assignment]  # or it stays on the device
-        return flow[..., : source.shape[-2], : source.shape[-1]]
+def both_ways(flow: Flow) -> Callable[[Tensor], tuple[Tensor, ...]]:
+    """For one video: from `n + 1` frames in a row, each one's flow back to the one before, and that one's forth."""
+    if isinstance(flow, Raft):
+        return flow.both_ways()
+    return lambda x: flow(torch.cat([x[1:], x[:-1]]), torch.cat([x[:-1], x[1:]])).float().chunk(2)
 
 
 def dis(source: Tensor, target: Tensor) -> Tensor:
@@ -41,16 +35,11 @@ def dis(source: Tensor, target: Tensor) -> Tensor:
     estimator = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
 
     def grey(batch: Tensor) -> list[np.ndarray]:
-        pictures = (_pad(batch, least=32, multiple=1) * 255).round().byte().movedim(1, -1).contiguous().cpu()
-        return [cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY) for picture in pictures.numpy()]
+        frames = (padded(batch, least=32, multiple=1) * 255).round().byte().movedim(1, -1).contiguous().cpu()
+        return [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames.numpy()]
 
     flows = np.stack([estimator.calc(a, b, None) for a, b in zip(grey(source), grey(target), strict=True)])
     return torch.from_numpy(flows).movedim(-1, 1)[..., : source.shape[-2], : source.shape[-1]].to(source.device)
-
-
-def _pad(batch: Tensor, least: int, multiple: int) -> Tensor:
-    below, right = (max(least - side, -side % multiple) for side in batch.shape[-2:])
-    return nn.functional.pad(batch, (0, right, 0, below), mode="replicate") if below or right else batch
 
 
 def load_raft(path: Path) -> nn.Module:
