@@ -34,7 +34,9 @@ def miniature(models: Models, blocks: int, folder: Path) -> None:
     print(f"\n{blocks} blocks")
     embeds = [prompt_embeds("meadow", subject) for subject in world.SUBJECTS]
     plain = Request((Prompt(embeds[1]),), frames_in(3 * blocks), *MINI.size, backbone=MINI)
-    request = replace(plain, prompts=tuple(Prompt(embeds[n % 3], 6 * n, n > 0) for n in range(blocks // 2)))
+    request = replace(
+        plain, prompts=tuple(Prompt(embeds[n % 3], MINI.time_of(2 * n), n > 0) for n in range(blocks // 2))
+    )
     with timed("one prompt, no journal", blocks):
         generate(models, plain, folder / "plain.mp4", journal=False)
     with timed("a timeline, no journal", blocks):

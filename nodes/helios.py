@@ -2,47 +2,41 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import comfy.model_management as management
 import folder_paths
 from comfy_api.latest import io
-from torch import Tensor
 
 from ..recap_core.devices import pick_dtype
 from ..recap_core.errors import RecapError
-from ..recap_core.files.names import PARTIAL, free_names
-from ..recap_core.geometry import MAX_SECONDS, MAX_SIDE
-from ..recap_core.helios.generate import generate, working_bytes
+from ..recap_core.helios.blocks import HeliosModels
 from ..recap_core.helios.model import INDEX, REPO, Helios, read_index
-from ..recap_core.helios.request import (
-    FPS,
-    HEIGHT,
-    MAX_GUIDANCE,
-    MAX_STEPS,
-    SIDE_STEP,
-    WIDTH,
-    HeliosRequest,
-    check_sides,
-    frames_for,
-)
-from ..recap_core.helios.rollout import Chunk
-from ..recap_core.memory.policy import MAX_BANK_FRAMES, MAX_STRENGTH, MIN_STRENGTH, MemorySettings
-from ..recap_core.novelty.scorer import FlowScorer, NoveltySettings
-from ..recap_core.request import MAX_SEED
+from ..recap_core.job.build import Start, build_request
+from ..recap_core.memory.policy import MemorySettings
+from ..recap_core.presets import HELIOS, MAX_GUIDANCE, MAX_STEPS
+from ..recap_core.request import Tuning
+from ..recap_core.spec.models import ModelSpec
+from ..recap_core.spec.video import VideoSpec
 from .host.checks import verdict
 from .host.conditioning import host_prompts
-from .host.flow import flow_inputs, open_flow
 from .host.helpers import load_helpers
-from .host.progress import Progress, tell
-from .host.videos import TempVideos
-from .sockets import CATEGORY, TraceSocket
+from .host.sampling import sample, videos
+from .host.scorer import HostScorer, open_scorer
+from .host.starts import VideoStart, start_for
+from .sockets import CATEGORY, StartSocket
+from .widgets import bank_input, record_outputs, scorer_inputs, strength_input, video_inputs, video_output
 
 FOLDER = "diffusers"
 OFFLOAD = {"auto": None, "on": True, "off": False}
 
 HeliosSocket = io.Custom("RECAP_HELIOS")
-_videos = TempVideos()
+
+
+class LoadedHelios(NamedTuple):
+    weights: Helios
+    folder: Path
+    offload: bool | None
 
 
 def _folders() -> dict[str, Path]:
@@ -80,13 +74,14 @@ class LoadHelios(io.ComfyNode):
     def execute(cls, folder: str, offload: str) -> io.NodeOutput:
         if (path := _folders().get(folder)) is None:
             raise RecapError(f"There is no Helios folder named {folder!r} in models/{FOLDER}. Download {REPO} there.")
-        return io.NodeOutput((Helios(path, pick_dtype(management.get_torch_device())), OFFLOAD[offload]))
+        return io.NodeOutput(
+            LoadedHelios(Helios(path, pick_dtype(management.get_torch_device())), path, OFFLOAD[offload])
+        )
 
 
 class HeliosSampler(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        side = {"min": SIDE_STEP, "max": MAX_SIDE, "step": SIDE_STEP, "tooltip": "Helios was trained at 640x384."}
         return io.Schema(
             node_id="RecapHeliosSampler",
             display_name="Helios Sampler",
@@ -97,38 +92,9 @@ class HeliosSampler(io.ComfyNode):
                 HeliosSocket.Input("helios", tooltip="From Load Helios."),
                 io.Conditioning.Input("positive", tooltip="From Wan's text encoder, UMT5."),
                 io.Conditioning.Input("negative", optional=True, tooltip="Base and Mid need one; Distilled has none."),
-                io.Float.Input(
-                    "seconds",
-                    default=60.0,
-                    min=1 / FPS,
-                    max=MAX_SECONDS,
-                    step=0.5,
-                    round=0.0001,
-                    tooltip="At 24 pictures a second. A longer run begins with the shorter one.",
-                ),
-                io.Int.Input("width", default=WIDTH, **side),
-                io.Int.Input("height", default=HEIGHT, **side),
-                io.Int.Input(
-                    "seed", default=0, min=0, max=MAX_SEED, control_after_generate=True, tooltip="Picks the noise."
-                ),
-                io.Float.Input(
-                    "sink_strength",
-                    default=MemorySettings.sink_strength,
-                    min=MIN_STRENGTH,
-                    max=MAX_STRENGTH,
-                    step=0.5,
-                    round=0.01,
-                    tooltip="Multiplies the attention on the first frame. 1 is off.",
-                ),
-                io.Float.Input(
-                    "bank_frames",
-                    default=MemorySettings.bank_frames,
-                    min=0,
-                    max=MAX_BANK_FRAMES,
-                    step=0.25,
-                    round=0.001,
-                    tooltip="The bank's size, in frames' worth of patches. 0 is off.",
-                ),
+                *video_inputs(HELIOS),
+                strength_input("sink_strength"),
+                bank_input(),
                 io.Int.Input(
                     "steps",
                     default=0,
@@ -146,26 +112,25 @@ class HeliosSampler(io.ComfyNode):
                     advanced=True,
                     tooltip="For Base and Mid. 0 is their own, 5.",
                 ),
-                *flow_inputs(),
+                *scorer_inputs(),
+                StartSocket.Input("start", optional=True, tooltip="From Continue Run. 'seconds' is then the total."),
             ],
-            outputs=[
-                io.Video.Output(),
-                TraceSocket.Output(display_name="trace", tooltip="What the bank admitted, for Bank Visualizer."),
-            ],
+            hidden=[io.Hidden.unique_id],
+            outputs=[video_output(), *record_outputs()],
         )
 
     @classmethod
     def validate_inputs(cls, width: int | None, height: int | None) -> bool | str:
-        return verdict(check_sides, width, height)
+        return verdict(HELIOS.grid, width, height)
 
     @classmethod
     def fingerprint_inputs(cls, **inputs: Any) -> int:
-        return _videos.fingerprint()
+        return videos.fingerprint()
 
     @classmethod
     def execute(
         cls,
-        helios: tuple[Helios, bool | None],
+        helios: LoadedHelios,
         positive: list[Any],
         seconds: float,
         width: int,
@@ -176,51 +141,26 @@ class HeliosSampler(io.ComfyNode):
         steps: int,
         guidance: float,
         negative: list[Any] | None = None,
-        **flow_choice: Any,
+        start: Start | VideoStart | None = None,
+        **scorer_choice: Any,
     ) -> io.NodeOutput:
-        (model, offload), device = helios, management.get_torch_device()
-        request = HeliosRequest(
-            model.variant.with_settings(steps or None, guidance or None),
-            _one_prompt(positive),
-            None if negative is None else _one_prompt(negative),
-            frames_for(seconds),
-            width,
-            height,
-            seed,
-            MemorySettings(sink_strength=None if sink_strength == 1 else sink_strength, bank_frames=bank_frames),
+        backbone, device = (
+            helios.weights.backbone.with_settings(steps or None, guidance or None),
+            management.get_torch_device(),
         )
-        flow, patchers = open_flow(**flow_choice) if bank_frames else (None, ())
-        management.free_memory(model.weight_bytes + working_bytes(model, request), device)
-        load_helpers(patchers)
-        scorer = FlowScorer(flow, NoveltySettings()) if flow else None
-        progress = Progress(request.steps)
-
-        def show(chunk: Chunk) -> None:
-            progress.show(chunk.frames[-1].numpy())
-
-        # In the output folder, because the host wipes its temp folder when it starts.
-        (partial,) = free_names(Path(folder_paths.get_output_directory(), f"helios_seed{seed}"), PARTIAL)
-        with _videos.new() as (path, video):
-            trace = generate(
-                model,
-                request,
-                path,
-                device,
-                scorer,
-                offload=offload,
-                on_step=progress.step,
-                on_chunk=show,
-                partial=partial,
-                tell=tell,
-            )
-        return io.NodeOutput(video, trace)
-
-
-def _one_prompt(conditioning: list[Any]) -> Tensor:
-    prompts = host_prompts(conditioning)
-    if [prompt.frame for prompt in prompts] != [0]:
-        raise RecapError("Helios Sampler takes one prompt for the whole video, not a timeline.")
-    return prompts[0].embeds
+        memory = MemorySettings(sink_strength=sink_strength, bank_frames=bank_frames)
+        video = VideoSpec(backbone, seconds, width, height, seed, memory)
+        against = video.schedule(host_prompts(negative))[0].embeds if negative else None
+        request = build_request(video, host_prompts(positive), start_for(start, backbone), negative=against)
+        scorer = open_scorer(**scorer_choice) if bank_frames else HostScorer()
+        models = HeliosModels(
+            helios.weights, device, scorer.maker, ModelSpec(backbone, helios.folder, scorer=scorer.spec)
+        )
+        management.free_memory(models.device_bytes(video), device)
+        load_helpers(scorer.patchers)
+        idle = ["The negative prompt has no effect at a guidance of 1."] if negative and not backbone.guided else []
+        made = sample(models, request, Tuning(weights_in_ram=helios.offload), cls.hidden.unique_id, idle)
+        return io.NodeOutput(made.video, made.result.trace, made.run, made.notes)
 
 
 NODES = [LoadHelios, HeliosSampler]

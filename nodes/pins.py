@@ -1,42 +1,21 @@
 """Pinning a reference into the bank, and carrying a run's bank into a new shot."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import torch
 from comfy_api.latest import io
 from torch import Tensor
 
 from ..recap_core.errors import RecapError
-from ..recap_core.pins import carry_bank, masked, pin_picture
-from ..recap_core.request import Pin, Request
-from ..recap_core.runs import Run, with_pins
+from ..recap_core.job.build import Reference
+from ..recap_core.pins import carry_bank, masked
+from ..recap_core.request import Pin
+from ..recap_core.runs import Run
 from .host.conditioning import host_prompts
-from .host.models import host_encoder
-from .host.progress import check_cancelled
-from .runs import RunSocket
-from .sockets import CATEGORY
-from .start import HostFrames
-
-PinsSocket = io.Custom("RECAP_PINS")
-
-
-class Reference(NamedTuple):
-    """An image that waits for the sampler, which knows the size and the VAE."""
-
-    image: np.ndarray
-    embeds: Tensor | None
-
+from .host.starts import HostFrames
+from .sockets import CATEGORY, PinsSocket, RunSocket
 
 Pins = tuple[Pin | Reference, ...]
-
-
-def pinned(request: Request, pins: Pins, vae: Any) -> Request:
-    def encoded(reference: Reference) -> Pin:
-        with host_encoder(vae, request) as encoder:
-            return pin_picture(request, reference.image, encoder, reference.embeds, check_cancelled)
-
-    return with_pins(request, [pin if isinstance(pin, Pin) else encoded(pin) for pin in pins])
 
 
 def _schema(node_id: str, name: str, description: str, *inputs: io.Input) -> io.Schema:

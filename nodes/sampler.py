@@ -1,44 +1,35 @@
 """Autoregressive Sampler."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from comfy_api.latest import io
-from server import PromptServer
 
 from ..recap_core.errors import RecapError
-from ..recap_core.generate import generate
-from ..recap_core.geometry import FPS, MAX_SECONDS, MAX_SIDE, PATCH, Grid, frames_for
-from ..recap_core.memory.policy import MAX_WINDOW
-from ..recap_core.notes import notes
-from ..recap_core.presets import BACKBONES, Backbone
-from ..recap_core.request import MAX_SEED, Tuning
-from ..recap_core.runs import Run
+from ..recap_core.job.build import Reference, Start, build_request
+from ..recap_core.memory.policy import MAX_WINDOW, MemorySettings
+from ..recap_core.presets import BACKBONES, SELF_FORCING, Backbone
+from ..recap_core.request import Pin, Tuning
+from ..recap_core.spec.video import VideoSpec
 from ..recap_core.vae.wan import to_vae_scale
 from .host.checks import verdict
 from .host.conditioning import host_prompts
-from .host.models import loaded
-from .host.progress import Progress, check_cancelled
-from .host.settings import settings_of
-from .host.videos import TempVideos
-from .pins import Pins, PinsSocket, pinned
-from .runs import RunSocket, journalled
-from .sockets import CATEGORY, TraceSocket
-from .start import Start, StartSocket
+from .host.models import host_encoder, loaded
+from .host.progress import check_cancelled
+from .host.sampling import sample, videos
+from .host.settings import ModelSettings, settings_of
+from .host.starts import VideoStart, start_for
+from .sockets import CATEGORY, PinsSocket, StartSocket
+from .widgets import record_outputs, video_inputs, video_output
 
 AUTO = "auto"
-_videos = TempVideos()
 
 
 class AutoregressiveSampler(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        side = {
-            "min": PATCH,
-            "max": MAX_SIDE,
-            "step": PATCH,
-            "tooltip": "The backbones were trained at 832x480.",
-        }
         return io.Schema(
             node_id="RecapAutoregressiveSampler",
             display_name="Autoregressive Sampler",
@@ -49,25 +40,7 @@ class AutoregressiveSampler(io.ComfyNode):
                 io.Model.Input("model", tooltip="A causal Wan model, with or without the RECAP patches."),
                 io.Conditioning.Input("positive", tooltip="The prompt. These models take no negative one."),
                 io.Vae.Input("vae", tooltip="The Wan 2.1 VAE, or taew2_1, which is quicker and lossy."),
-                io.Float.Input(
-                    "seconds",
-                    default=60.0,
-                    min=1 / FPS,
-                    max=MAX_SECONDS,
-                    step=0.5,
-                    round=0.0001,
-                    tooltip="The video's length, at 16 pictures a second. A longer run begins with the shorter one.",
-                ),
-                io.Int.Input("width", default=832, **side),
-                io.Int.Input("height", default=480, **side),
-                io.Int.Input(
-                    "seed",
-                    default=0,
-                    min=0,
-                    max=MAX_SEED,
-                    control_after_generate=True,
-                    tooltip="Picks the noise.",
-                ),
+                *video_inputs(SELF_FORCING),
                 io.Combo.Input(
                     "backbone",
                     options=[AUTO, *BACKBONES],
@@ -97,18 +70,6 @@ class AutoregressiveSampler(io.ComfyNode):
                     tooltip="window keeps the sink and bank close in time; absolute lets them recede.",
                 ),
                 io.Boolean.Input(
-                    "compile",
-                    default=False,
-                    advanced=True,
-                    tooltip="torch.compile with CUDA graphs. The first block takes minutes.",
-                ),
-                io.Boolean.Input(
-                    "overlap",
-                    default=False,
-                    advanced=True,
-                    tooltip="On a GPU, decode and score beside the clean pass. It takes a little more memory.",
-                ),
-                io.Boolean.Input(
                     "measure_attention",
                     default=False,
                     advanced=True,
@@ -120,22 +81,16 @@ class AutoregressiveSampler(io.ComfyNode):
                 PinsSocket.Input("pins", optional=True, tooltip="From Pin Reference or Carry Bank."),
             ],
             hidden=[io.Hidden.unique_id],
-            outputs=[
-                io.Video.Output(tooltip="The finished video. Save Video copies it without encoding again."),
-                io.Latent.Output(tooltip="Its latents, in whole blocks."),
-                TraceSocket.Output(display_name="trace", tooltip="What the bank admitted, for Bank Visualizer."),
-                RunSocket.Output(display_name="run", tooltip="For Save Run, Continue Run or Carry Bank."),
-                io.String.Output(display_name="notes", tooltip="When each prompt really took over, and more."),
-            ],
+            outputs=[video_output(), io.Latent.Output(tooltip="Its latents, in whole blocks."), *record_outputs()],
         )
 
     @classmethod
     def validate_inputs(cls, width: int | None, height: int | None) -> bool | str:
-        return verdict(Grid.of, width, height)
+        return verdict(SELF_FORCING.grid, width, height)
 
     @classmethod
     def fingerprint_inputs(cls, **inputs: Any) -> int:
-        return _videos.fingerprint()
+        return videos.fingerprint()
 
     @classmethod
     def execute(
@@ -151,46 +106,37 @@ class AutoregressiveSampler(io.ComfyNode):
         window: int,
         sink_frames: int,
         positions: str,
-        start: Start | None = None,
-        pins: Pins = (),
-        **switches: Any,
+        measure_attention: bool,
+        start: Start | VideoStart | None = None,
+        pins: Sequence[Pin | Reference] = (),
     ) -> io.NodeOutput:
-        memory = settings_of(model).memory
-        sizes: dict[str, Any] = {
-            "window": window or None,
-            "sink_frames": None if sink_frames < 0 else sink_frames,
-            "positions": None if positions == AUTO else positions,
-        }
-        request = (start or Start()).request(
-            vae,
+        preset = _preset(model, backbone)
+        memory = _memory(settings_of(model), preset, window, sink_frames, positions)
+        video = VideoSpec(preset, seconds, width, height, seed, memory)
+        request = build_request(
+            video,
             host_prompts(positive),
-            pictures=frames_for(seconds),
-            width=width,
-            height=height,
-            seed=seed,
-            backbone=_preset(model, backbone),
-            memory=replace(memory, **sizes),
+            start_for(start, preset),
+            pins,
+            open_encoder=partial(host_encoder, vae, video),
+            on_frame=check_cancelled,
         )
-        request = pinned(request, pins, vae)
-        said, progress = "\n".join(notes(request)), Progress(request.blocks)
-        if said:
-            PromptServer.instance.send_progress_text(said, cls.hidden.unique_id)
-        with (
-            loaded(model, vae, request, Tuning(**switches)) as (models, tuning),
-            _videos.new() as (path, video),
-            journalled(seed) as journal,
-        ):
-            result = generate(
-                models,
-                request,
-                path,
-                tuning=tuning,
-                on_block=lambda block: progress.reach(block.index + 1, block.last_frame),
-                on_stage=check_cancelled,
-                journal=journal,
-            )
-            run = Run.load(journal.folder)
-        return io.NodeOutput(video, {"samples": to_vae_scale(result.latents)[None]}, result.trace, run, said)
+        with loaded(model, vae, request, Tuning(measure_attention=measure_attention)) as (models, tuning):
+            made = sample(models, request, tuning, cls.hidden.unique_id)
+        latent = {"samples": to_vae_scale(made.result.latents)[None]}
+        return io.NodeOutput(made.video, latent, made.result.trace, made.run, made.notes)
+
+
+def _memory(settings: ModelSettings, backbone: Backbone, window: int, sink: int, positions: Any) -> MemorySettings:
+    memory = settings.memory
+    only_keeps = settings.wants_sink and memory == replace(memory, policy="recap", sink_strength=1, bank_frames=0)
+    own_sink = 1 if only_keeps and not backbone.sink else None
+    return replace(
+        memory,
+        window=window or None,
+        sink_frames=own_sink if sink < 0 else sink,
+        positions=None if positions == AUTO else positions,
+    )
 
 
 def _preset(model: Any, choice: str) -> Backbone:

@@ -6,8 +6,9 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..recap_core.errors import RecapError
-from ..recap_core.job.seeds import parse_seeds
-from ..recap_core.timeline import encode_timeline, parse_time, parse_timeline, prompt_at
+from ..recap_core.request import Prompt
+from ..recap_core.spec.seeds import parse_seeds
+from ..recap_core.timeline import clock, encode_timeline, parse_time, parse_timeline
 from .host.checks import verdict
 from .host.conditioning import host_conditioning, host_prompts
 from .host.progress import check_cancelled
@@ -82,7 +83,8 @@ class PromptAt(io.ComfyNode):
     def execute(cls, earlier: list[Any], prompt: list[Any], time: str, cut: bool) -> io.NodeOutput:
         if len(prompt) != 1:
             raise RecapError("'prompt' takes one prompt. Connect the timeline so far to 'earlier'.")
-        added = prompt_at(host_prompts(prompt)[0].embeds, parse_time(time), cut)
+        seconds = parse_time(time)
+        added = Prompt(host_prompts(prompt)[0].embeds, seconds, cut, f"The prompt for {clock(seconds)}")
         return io.NodeOutput(host_conditioning([*host_prompts(earlier), added]))
 
 

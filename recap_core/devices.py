@@ -1,9 +1,8 @@
 """Choosing a device and a precision, and moving data to and from it."""
 
-import math
-import os
 import sys
 
+import psutil
 import torch
 from torch import Tensor
 
@@ -33,15 +32,14 @@ def pick_dtype(device: torch.device) -> torch.dtype:
     return torch.float16
 
 
-def total_ram() -> float:
-    """The machine's RAM in bytes, or infinity where the system does not say."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf
+def total_ram() -> int:
+    return psutil.virtual_memory().total
 
 
-def peak_ram() -> int | None:
-    """The most RAM that this process has held, in bytes, or None on Windows."""
+def peak_ram() -> int:
+    """The most RAM that this process has held, in bytes."""
     if sys.platform == "win32":
-        return None
+        return psutil.Process().memory_info().peak_wset
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

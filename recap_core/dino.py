@@ -40,7 +40,7 @@ class Dino:
 
 def load_dino(source: str = DINO_REPO, device: torch.device | None = None) -> Dino:
     """`source` is a folder in transformers' layout, or a hub name, which is downloaded once."""
-    transformers = require("transformers", "evaluate")
+    transformers = require("transformers")
     folder = typed_path(source)
     if not folder.is_dir():
         folder = _fetch(source)
@@ -64,7 +64,7 @@ def load_dino(source: str = DINO_REPO, device: torch.device | None = None) -> Di
 
 def _fetch(repo: str) -> Path:
     try:
-        return [HubFile(repo, name).fetch("the DINOv2 option") for name in FILES][-1].parent
+        return [HubFile(repo, name).fetch("the DINOv2 model") for name in FILES][-1].parent
     except RecapError as error:
         raise RecapError(
             f"{repo} is not a folder, and could not be downloaded ({type(error.__cause__).__name__}). "

@@ -8,13 +8,14 @@ class RecapError(Exception):
     """A fault that the user can cure. Its message names the cause and needs no traceback."""
 
 
-def require(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say which extra brings it."""
+def require(module: str) -> ModuleType:
+    """Import an optional dependency, or say how to add just that: an extra would replace ComfyUI's OpenCV."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
+        package = module.partition(".")[0]
         raise RecapError(
-            f'This needs the Python module {error.name}. In the project folder, run: pip install ".[{extra}]"'
+            f"This needs {package}. Run this with the same Python: python -m pip install {package}"
         ) from error
 
 

@@ -1,4 +1,4 @@
-"""A whole video: the rollout, with its pictures written, its latents gathered and its bank traced."""
+"""A whole video: the rollout, with its frames written, its blocks journalled and its bank traced."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -9,24 +9,25 @@ import torch
 from torch import Tensor
 
 from .errors import RecapError
-from .geometry import LATENT_CHANNELS
+from .helios.trace import retimed
 from .journal import Journal
 from .model.meter import REGIONS
+from .presets import HeliosBackbone
 from .request import Models, Request, Tuning
-from .rollout import rollout
+from .rollout import AnyModels, check_models, rollout
 from .sampling.block import Block, StageHook
-from .sampling.fit import place
 from .trace import Trace, TraceRecorder
+from .video.writer import VideoWriter
 
 
 @dataclass(frozen=True)
 class Result:
-    latents: Tensor  # [16, frames, height / 8, width / 8], in the transformer's scale
+    latents: Tensor  # [channels, latent frames, h, w], in the transformer's scale
     trace: Trace  # without a bank, its capacity and scores are 0
 
 
 def generate(
-    models: Models,
+    models: AnyModels,
     request: Request,
     video: Path | None = None,
     *,
@@ -41,41 +42,59 @@ def generate(
     By default a video has a journal beside it until it is finished. Pass an open `Journal` to choose
     the place or to keep the run, or False to go without.
     """
-    if video is not None and models.decoder is None:
+    if video is not None and isinstance(models, Models) and models.decoder is None:
         raise RecapError("Writing a video needs a VAE.")
-    place(models, request, tuning or Tuning())  # before the latents take their room
-    frames = request.backbone.block
-    latents = torch.empty(LATENT_CHANNELS, request.latent_frames, *request.grid.latent_size)
-    bank = request.start_memory().bank
-    recorder = TraceRecorder(frames, bank.capacity if bank else 0)
-    attention = torch.full((request.blocks, len(REGIONS)), torch.nan)
+    check_models(models, request.video, tuning or Tuning(), request.past)  # before the latents take their room
+    gathered = _Gathered(request)
     with ExitStack() as stack:
         if journal is True and video is not None:
             journal = stack.enter_context(Journal(video.with_suffix("")))
         book = journal if isinstance(journal, Journal) else None
         writer = None
         if video is not None:
-            from .video.writer import VideoWriter  # PyAV is needed only here
-
-            size, partial = (request.width, request.height), book.partial if book else None
-            writer = stack.enter_context(VideoWriter(video, *size, partial=partial, overwrite=overwrite))
+            size, partial = request.video.size, book.partial if book else None
+            writer = stack.enter_context(
+                VideoWriter(video, *size, request.backbone.fps, partial=partial, overwrite=overwrite)
+            )
         if book:
-            book.begin(models, request)
+            stack.enter_context(book.recording(models, request))
         for block in stack.enter_context(closing(rollout(models, request, tuning, on_stage))):
-            latents[:, block.first_latent_frame : block.first_latent_frame + frames] = block.latents
+            gathered.add(block)
             if book:
                 book.add(block)
             if writer and block.frames is not None:
                 writer.write(block.frames.numpy())
-            if block.scores is not None and block.turnover is not None:
-                recorder.add(block.scores, block.turnover)
-            if block.attention is not None:
-                attention[block.index] = block.attention
             if on_block:
                 on_block(block)
-    trace = recorder.trace() if bank else Trace.blank(frames, request.latent_frames, request.grid)
-    if request.pins:
-        places = torch.cat([pin.patches for pin in request.pins]) % request.grid.tokens
-        pinned = torch.stack([places // request.grid.cols, places % request.grid.cols], dim=1)
-        trace = replace(trace, pinned=pinned, pinned_tiles=torch.cat([pin.tiles for pin in request.pins]))
-    return Result(latents, replace(trace, attention=attention if attention.isfinite().any() else None))
+    return Result(gathered.latents, gathered.trace())
+
+
+class _Gathered:
+    """What is kept of each block once its frames are gone."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, backbone = request, request.backbone
+        self.latents = torch.empty(backbone.channels, request.latent_frames, *request.grid.latent_size)
+        self._recorder = TraceRecorder(backbone.block, request.video.memory_size.bank, backbone.fps)
+        self._attention = torch.full((request.blocks, len(REGIONS)), torch.nan)
+
+    def add(self, block: Block) -> None:
+        self.latents.narrow(1, block.first_latent_frame, block.latents.shape[1]).copy_(block.latents)
+        if block.scores is not None and block.turnover is not None:
+            self._recorder.add(block.scores, block.turnover)
+        if block.attention is not None:
+            self._attention[block.index] = block.attention
+
+    def trace(self) -> Trace:
+        request, backbone, grid = self._request, self._request.backbone, self._request.grid
+        if request.video.has_bank:
+            trace = self._recorder.trace()
+        else:
+            trace = Trace.blank(backbone.block, request.latent_frames, grid, backbone.fps)
+        if isinstance(backbone, HeliosBackbone):
+            return retimed(trace, request.video)
+        if request.pins:
+            places = torch.cat([pin.patches for pin in request.pins]) % grid.tokens
+            pinned = torch.stack([places // grid.cols, places % grid.cols], dim=1)
+            trace = replace(trace, pinned=pinned, pinned_tiles=torch.cat([pin.tiles for pin in request.pins]))
+        return replace(trace, attention=self._attention if self._attention.isfinite().any() else None)

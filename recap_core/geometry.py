@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from .errors import RecapError, check_range
 
-FPS = 16
+FPS = 16  # this, the channels and the patch are Wan 2.1's; a backbone says its own
 FRAMES_PER_LATENT = 4
 LATENT_CHANNELS = 16
 PATCH = 16
@@ -24,13 +24,9 @@ class Grid:
     cols: int
 
     @classmethod
-    def of(cls, width: int, height: int) -> "Grid":
-        check_range("The width", width, PATCH, MAX_SIDE)
-        check_range("The height", height, PATCH, MAX_SIDE)
-        if width % PATCH or height % PATCH:
-            nearest = "x".join(str(round(side / PATCH) * PATCH) for side in (width, height))
-            raise RecapError(f"Width and height must be multiples of {PATCH}; {width}x{height} is not. Use {nearest}.")
-        return cls(height // PATCH, width // PATCH)
+    def of(cls, width: int, height: int, patch: int = PATCH) -> "Grid":
+        check_sides(width, height, patch)
+        return cls(height // patch, width // patch)
 
     @property
     def tokens(self) -> int:
@@ -52,11 +48,9 @@ def latent_frame_of(frame: int) -> int:
     return (frame + 3) // FRAMES_PER_LATENT
 
 
-def latent_frames_for(frames: int, block: int) -> int:
-    """The latent frames, in whole blocks, that it takes to make this many frames."""
-    return (latent_frame_of(frames - 1) // block + 1) * block
-
-
-def frames_for(seconds: float) -> int:
-    check_range("The length in seconds", seconds, 1 / FPS, MAX_SECONDS)
-    return round(seconds * FPS)
+def check_sides(width: int, height: int, step: int) -> None:
+    check_range("The width", width, step, MAX_SIDE)
+    check_range("The height", height, step, MAX_SIDE)
+    if width % step or height % step:
+        nearest = "x".join(str(round(side / step) * step) for side in (width, height))
+        raise RecapError(f"Width and height must be multiples of {step}; {width}x{height} is not. Use {nearest}.")

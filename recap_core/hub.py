@@ -19,9 +19,9 @@ class HubFile:
     def url(self) -> str:
         return f"https://huggingface.co/{self.repo}/resolve/main/{self.name}"
 
-    def fetch(self, option: str) -> Path:
-        """The cached copy, downloaded if need be. `option` is how a user names a copy of their own."""
-        hub = require("huggingface_hub", "text")
+    def fetch(self, what: str) -> Path:
+        """The cached copy, downloaded if need be. `what` it is, such as "the VAE", goes into an error."""
+        hub = require("huggingface_hub")
         try:
             if isinstance(cached := hub.try_to_load_from_cache(self.repo, self.name), str):
                 return Path(cached)
@@ -30,7 +30,7 @@ class HubFile:
             return Path(hub.hf_hub_download(self.repo, self.name))
         except Exception as error:  # the hub's HTTP client and its errors differ between versions
             raise RecapError(
-                f"Could not download {self.url} ({type(error).__name__}). Fetch it yourself and pass it with {option}."
+                f"Could not download {self.url} ({type(error).__name__}). Fetch it yourself and give it as {what}."
             ) from error
 
 

@@ -1,4 +1,4 @@
-"""Putting things into the bank by hand: a reference picture, or what another run's bank held."""
+"""Putting things into the bank by hand: a reference image, or what another run's bank held."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .errors import RecapError, check_range
 from .geometry import PATCH, frames_in
+from .presets import HeliosBackbone
 from .request import Pin, Request
 from .runs import Run
 from .start import encode
@@ -19,12 +20,12 @@ from .video.stills import BACKDROP, opaque
 from .visual.tiles import cut
 
 COVERED = 0.25  # a patch is pinned if more of it than this is opaque
-UNPICTURED = torch.full((PATCH, PATCH, 3), BACKDROP, dtype=torch.uint8)  # from a run that had no decoder
+BLANK_TILE = torch.full((PATCH, PATCH, 3), BACKDROP, dtype=torch.uint8)  # from a run that had no decoder
 
 
-def masked(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The picture as RGBA, transparent wherever the mask is dark or transparent. The mask may be any size."""
-    whole, stencil = Image.fromarray(picture).convert("RGBA"), Image.fromarray(mask).convert("RGBA")
+def masked(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The image as RGBA, transparent wherever the mask is dark or transparent. The mask may be any size."""
+    whole, stencil = Image.fromarray(image).convert("RGBA"), Image.fromarray(mask).convert("RGBA")
     alpha = stencil.getchannel("A")
     keep = stencil.convert("L") if np.asarray(alpha).all() else alpha
     whole.putalpha(ImageChops.multiply(whole.getchannel("A"), keep.resize(whole.size)))
@@ -33,21 +34,21 @@ def masked(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 def pin_picture(
     request: Request,
-    picture: np.ndarray,
+    image: np.ndarray,
     encoder: WanEncoder,
     embeds: Tensor | None = None,
     on_frame: Callable[[], None] = lambda: None,
 ) -> Pin:
-    """Pin all that is opaque in a picture. It is scaled to fit inside the frame, and encoded as a still block.
+    """Pin all that is opaque in an image. It is scaled to fit inside the video's frame, and encoded as a still block.
 
-    `embeds` describe the picture. Without them the video's first prompt does, and the pin is weaker
+    `embeds` describe the image. Without them the video's first prompt does, and the pin is weaker
     if that prompt leaves the subject out.
     """
     size, block = (request.width, request.height), request.backbone.block
-    fitted = ImageOps.pad(Image.fromarray(picture).convert("RGBA"), size, Image.Resampling.LANCZOS, (0, 0, 0, 0))
+    fitted = ImageOps.pad(Image.fromarray(image).convert("RGBA"), size, Image.Resampling.LANCZOS, (0, 0, 0, 0))
     chosen = torch.from_numpy(np.array(fitted.getchannel("A").reduce(PATCH)) > 255 * COVERED)
     if not chosen.any():
-        raise RecapError("There is nothing to pin: the picture is transparent, or its mask is black or too small.")
+        raise RecapError("There is nothing to pin: the image is transparent, or its mask is black or too small.")
     still = opaque(np.array(fitted))
     latents = encode(encoder, repeat(still, frames_in(block)), on_frame)
     tiles = torch.from_numpy(cut(still, request.grid))[chosen]
@@ -57,21 +58,23 @@ def pin_picture(
 def carry_bank(run: Run, share: float = 1.0) -> tuple[Pin, ...]:
     """The run's own pins, and the best `share` of what its bank held at the end: a pin for each block."""
     check_range("The share of the bank to carry", share, 0, 1)
+    if isinstance(run.video.backbone, HeliosBackbone):
+        raise RecapError(f"{run.past.name} was made with Helios, whose bank cannot be carried.")
     if run.scores is None:
         raise RecapError(f"{run.past.name} was made without a bank, so it has none to carry.")
-    request = run.resume()
-    memory, block_tokens = request.start_memory(), run.block * run.grid.tokens
+    video, size = run.video, run.video.backbone.block
+    memory, block_tokens = video.start_memory(), size * video.grid.tokens
     assert memory.bank is not None
-    for first in range(0, len(run.scores), run.block):
-        memory.observe(first, run.scores[first : first + run.block])
+    for first in range(0, len(run.scores), size):
+        memory.observe(first, run.scores[first : first + size])
     held = memory.bank.patches[: round(share * len(memory.bank.patches))].sort().values
 
-    prompts = request.prompts_by_block
+    prompts = video.schedule(run.prompts)
     pins = [replace(pin, embeds=prompts[0].embeds) if pin.embeds is None else pin for pin in run.pins]
     blocks, counts = (held // block_tokens).unique_consecutive(return_counts=True)
     for block, patches in zip(blocks.tolist(), held.split(counts.tolist()), strict=True):
-        latents = run.latents[:, block * run.block : (block + 1) * run.block].clone()
-        tiles = torch.stack([run.past.tiles.get(patch, UNPICTURED) for patch in patches.tolist()])
+        latents = run.latents[:, block * size : (block + 1) * size].clone()
+        tiles = torch.stack([run.past.tiles.get(patch, BLANK_TILE) for patch in patches.tolist()])
         embeds = prompts[max(at for at in prompts if at <= block)].embeds
         pins.append(Pin(latents, patches % block_tokens, tiles, embeds))
     if not pins:

@@ -4,11 +4,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from .errors import RecapError, check_range
+from .geometry import (
+    FPS,
+    LATENT_CHANNELS,
+    MAX_SECONDS,
+    PATCH,
+    Grid,
+    check_sides,
+    frames_in,
+    latent_frame_of,
+)
 from .hub import HubFile
 
 Positions = Literal["window", "absolute"]
 
 FOUR_STEPS = (1.0, 0.9375, 5 / 6, 0.625)  # 1000, 750, 500 and 250, warped with shift 5
+MAX_STEPS, MAX_GUIDANCE = 200, 30.0
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,9 @@ class Backbone:
     vae: Path | None = None  # None: the Wan 2.1 VAE
     prompts: Path | None = None  # ready-made embeddings by text, for a model that knows no others
     size: tuple[int, int] = (832, 480)
+    fps: int = FPS
+    channels: int = LATENT_CHANNELS  # of a latent
+    patch: int = PATCH  # the side in pixels of what one token stands for
     block: int = 3
     window: int = 6
     sink: int = 0
@@ -29,8 +44,90 @@ class Backbone:
     sigmas: tuple[float, ...] = FOUR_STEPS
     first_sigmas: tuple[float, ...] = FOUR_STEPS  # for the first block that is generated
     recache: bool = False  # encode the window again when the prompt changes
-    trained_to_start: bool = False  # from a given picture
+    trained_to_start: bool = False  # from a given image
     terms: str = ""  # what a user must know before downloading
+
+    @property
+    def side_step(self) -> int:
+        """What a video's width and height must be multiples of."""
+        return self.patch
+
+    @property
+    def guided(self) -> bool:
+        """Whether it takes a negative prompt."""
+        return False
+
+    @property
+    def block_seconds(self) -> float:
+        return self.time_of(2) - self.time_of(1)
+
+    def grid(self, width: int, height: int) -> Grid:
+        check_sides(width, height, self.side_step)
+        return Grid.of(width, height, self.patch)
+
+    def size_of(self, latent_size: tuple[int, ...]) -> tuple[int, int]:
+        """The width and height of the video whose latents have this shape."""
+        return latent_size[-1] * self.patch // 2, latent_size[-2] * self.patch // 2
+
+    def check_seconds(self, seconds: float) -> None:
+        check_range("The length in seconds", seconds, 1 / self.fps, MAX_SECONDS)
+
+    def frames_before(self, block: int) -> int:
+        return frames_in(block * self.block)
+
+    def blocks_for(self, frames: int) -> int:
+        """The whole blocks that it takes to make this many frames."""
+        return latent_frame_of(frames - 1) // self.block + 1
+
+    def time_of(self, block: int) -> float:
+        """The time in seconds of a block's first frame."""
+        return self.frames_before(block) / self.fps
+
+    def block_at(self, seconds: float) -> int:
+        """The block with which something that is due at this time takes effect."""
+        return -(-latent_frame_of(round(seconds * self.fps)) // self.block)
+
+
+@dataclass(frozen=True)
+class HeliosBackbone(Backbone):
+    """Helios has no K/V cache, and decodes each block by itself, so that each opens with a single frame."""
+
+    variant: str = "Distilled"
+    steps: int = 2  # in each stage
+    stages: int = 3
+    guidance: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_range("The number of steps", self.steps, 1, MAX_STEPS)
+        check_range("The guidance", self.guidance, 1, MAX_GUIDANCE)
+        if self.distilled and self.guidance != 1:
+            raise RecapError("Helios-Distilled has its guidance built in. Leave the guidance at its default.")
+
+    @property
+    def distilled(self) -> bool:
+        return self.variant == "Distilled"
+
+    @property
+    def guided(self) -> bool:
+        return self.guidance > 1
+
+    @property
+    def side_step(self) -> int:
+        return 64  # its first stage works at a quarter of the size
+
+    def with_settings(self, steps: int | None, guidance: float | None) -> "HeliosBackbone":
+        """None keeps what it has."""
+        steps, guidance = self.steps if steps is None else steps, self.guidance if guidance is None else guidance
+        return replace(self, steps=steps, guidance=guidance)
+
+    def frames_before(self, block: int) -> int:
+        return block * frames_in(self.block)
+
+    def blocks_for(self, frames: int) -> int:
+        return -(-frames // frames_in(self.block))
+
+    def block_at(self, seconds: float) -> int:
+        return self.blocks_for(round(seconds * self.fps))
 
 
 SELF_FORCING = Backbone("self-forcing", HubFile("gdhe17/Self-Forcing", "checkpoints/self_forcing_dmd.pt"))
@@ -86,3 +183,14 @@ BACKBONES = {
     backbone.name: backbone
     for backbone in (SELF_FORCING, INFINITE_FORCING, LONGLIVE, CAUSAL_FORCING, FRAMEWISE, TWO_STEPS, ONE_STEP, MINI)
 }
+
+HELIOS = HeliosBackbone(
+    "helios", HubFile("BestWishYsh/Helios-Distilled", "model_index.json"), size=(640, 384), fps=24, block=9
+)
+HELIOS_VARIANTS = {
+    "Base": replace(HELIOS, variant="Base", steps=50, stages=1, guidance=5.0),
+    "Mid": replace(HELIOS, variant="Mid", steps=20, guidance=5.0),
+    "Distilled": HELIOS,
+}
+
+EVERY_BACKBONE = BACKBONES | {HELIOS.name: HELIOS}  # BACKBONES are those that ComfyUI can hold as a MODEL

@@ -2,42 +2,40 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
+import torch
 from torch import Tensor
 
-from .errors import RecapError, check_range
-from .geometry import FPS, LATENT_CHANNELS, MAX_SECONDS, PATCH, Grid, frames_in, latent_frames_for
-from .memory import POLICIES, Memory, MemorySettings
+from .errors import RecapError
+from .geometry import FPS, PATCH, Grid
+from .memory import Memory, MemorySettings
 from .memory.recap import RecapMemory
 from .model.fingerprint import Fingerprint
 from .model.forward import Transformer
 from .novelty.scorer import ScorerMaker
-from .presets import SELF_FORCING, Backbone
+from .presets import SELF_FORCING, Backbone, HeliosBackbone
+from .spec.models import ModelSpec
+from .spec.video import VideoSpec, seconds_for
 from .vae.stream import Decoder
-
-MAX_SEED = 2**64 - 1
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """`[tokens, 4096]` UMT5 output, in force from the first block that starts at or after `frame`."""
+    """`[tokens, 4096]` UMT5 output, in force from the first block that starts at or after `seconds`."""
 
     embeds: Tensor
-    frame: int = 0
+    seconds: float = 0.0
     cut: bool = False  # forget the recent frames there; the sink and the bank stay
     label: str = ""  # where a user placed it, such as "Line 3". A prompt that has one must get its turn.
-
-    def block(self, frames: int) -> int:
-        """The first block, of `frames` latent frames each, that is made under this prompt."""
-        return -(-self.frame // frames)
 
 
 @dataclass(frozen=True)
 class Pin:
     """Patches that are in the bank from the first block on and never leave. They take none of its room."""
 
-    latents: Tensor  # [16, block, height / 8, width / 8]: the block that they are taken from
-    patches: Tensor  # [n]: `frame * tokens per frame + row * cols + col` within it
+    latents: Tensor  # [channels, block, h, w]: the block that they are taken from
+    patches: Tensor  # [n]: `latent frame * tokens in each + row * cols + col` within it
     tiles: Tensor  # [n, 16, 16, 3] bytes: what they look like
     embeds: Tensor | None = None  # the prompt under which the block is encoded; None: the video's first
 
@@ -48,13 +46,52 @@ def pinnable(memory: Memory) -> RecapMemory:
     return memory
 
 
+def check_pins(video: VideoSpec, pins: tuple[Pin, ...]) -> None:
+    """Refuse a video that can take no pins, or not these."""
+    backbone, grid = video.backbone, video.grid
+    if isinstance(backbone, HeliosBackbone):
+        raise RecapError("A pin or a carried bank does not apply to Helios.")
+    pinnable(video.start_memory()).reserve(sum(len(pin.patches) for pin in pins))
+    for pin in pins:
+        if pin.latents.shape != (backbone.channels, backbone.block, *grid.latent_size):
+            raise RecapError(
+                "What is pinned or carried comes from a {}x{} video".format(*backbone.size_of(pin.latents.shape))
+                + f" in blocks of {pin.latents.shape[1]}, and this one is "
+                + "{}x{} in blocks of {}.".format(*video.size, backbone.block)
+            )
+        inside = ((pin.patches >= 0) & (pin.patches < backbone.block * grid.tokens)).all()
+        if not inside or pin.tiles.shape != (*pin.patches.shape, PATCH, PATCH, 3):
+            raise RecapError("A pin's patches do not fit its block or its tiles.")
+
+
+def check_given(video: VideoSpec, given: Tensor) -> None:
+    """Refuse latents that this video cannot start with."""
+    backbone = video.backbone
+    if given.ndim != 4 or len(given) != backbone.channels:
+        raise RecapError(f"The start latents are {list(given.shape)}, not those of a {backbone.name} video.")
+    if given.shape[2:] != video.grid.latent_size:
+        sizes = (*backbone.size_of(given.shape), *video.size)
+        raise RecapError("The start latents are of a {}x{} video, not {}x{}.".format(*sizes))
+    if (count := given.shape[1]) % backbone.block:
+        raise RecapError(
+            f"The start has {count} latent frames, but {backbone.name} takes whole blocks of {backbone.block}."
+        )
+    if count > video.latent_frames:
+        raise RecapError(
+            f"The start already has {count} latent frames, and the length asked for is only "
+            f"{video.latent_frames}. The length is the total, the start included."
+        )
+    if not given.isfinite().all():
+        raise RecapError("The start latents hold NaN or infinity.")
+
+
 @dataclass(frozen=True)
 class Past:
     """What the given frames bring along when they are the finished part of an earlier run."""
 
     name: str
     fingerprint: Fingerprint  # of the model that made them
-    seeds: Mapping[int, int]  # each under the first frame that it made; earlier frames were given to that run too
+    seeds: Mapping[int, int]  # each under the first latent frame that it made; earlier ones were given to that run too
     tiles: Mapping[int, Tensor]  # the `[16, 16, 3]` bytes of each patch that its bank admitted
     admission: str | None = None  # the rule that scored them, where it is known
 
@@ -64,115 +101,95 @@ class Request:
     """Everything that decides a video, apart from the weights. Making one checks it."""
 
     prompts: tuple[Prompt, ...]
-    pictures: int = 60 * FPS  # in all, given frames included
+    pictures: int = 60 * FPS  # the length in frames, a start included
     width: int = 832
     height: int = 480
     seed: int = 0
     backbone: Backbone = SELF_FORCING
     memory: MemorySettings = field(default_factory=MemorySettings)
-    given: Tensor | None = None  # [16, frames, height / 8, width / 8] to start from, in the transformer's scale
-    scores: Tensor | None = None  # [frames, rows, cols]: settled scores for the first frames
+    given: Tensor | None = None  # [channels, latent frames, h, w] to start from, in the transformer's scale
+    scores: Tensor | None = None  # [latent frames, rows, cols]: settled scores for the first of them
     past: Past | None = None
     pins: tuple[Pin, ...] = ()
+    negative: Tensor | None = None  # the prompt to steer away from, for a backbone with guidance
+
+    @classmethod
+    def of(
+        cls,
+        video: VideoSpec,
+        prompts: tuple[Prompt, ...],
+        *,
+        given: Tensor | None = None,
+        scores: Tensor | None = None,
+        past: Past | None = None,
+        pins: tuple[Pin, ...] = (),
+        negative: Tensor | None = None,
+    ) -> "Request":
+        backbone, (width, height) = video.backbone, video.size
+        return cls(
+            prompts,
+            video.frames,
+            width,
+            height,
+            video.seed,
+            backbone,
+            video.memory,
+            given,
+            scores,
+            past,
+            pins,
+            negative,
+        )
 
     def __post_init__(self) -> None:
-        check_range("The number of pictures", self.pictures, 1, MAX_SECONDS * FPS)
-        check_range("The seed", self.seed, 0, MAX_SEED)
-        self._check_prompts()
-        self.start_memory()
+        _ = self.prompts_by_block
         if self.given is not None:
-            self._check_given(self.given)
-        for pin in self.pins:
-            self._check_pin(pin)
+            check_given(self.video, self.given)
+        if self.pins:
+            check_pins(self.video, self.pins)
+        if self.backbone.guided and self.negative is None:
+            raise RecapError("With a guidance above 1, the backbone needs a negative prompt, even an empty one.")
+
+    @cached_property
+    def video(self) -> VideoSpec:
+        seconds = seconds_for(self.pictures, self.backbone)
+        return VideoSpec(self.backbone, seconds, self.width, self.height, self.seed, self.memory)
+
+    @cached_property
+    def prompts_by_block(self) -> dict[int, Prompt]:
+        return self.video.schedule(self.prompts)
 
     @property
     def grid(self) -> Grid:
-        return Grid.of(self.width, self.height)
+        return self.video.grid
 
     @property
     def latent_frames(self) -> int:
-        return latent_frames_for(self.pictures, self.backbone.block)
+        return self.video.latent_frames
 
     @property
     def blocks(self) -> int:
-        return self.latent_frames // self.backbone.block
+        return self.video.blocks
 
     @property
     def given_latent_frames(self) -> int:
         return 0 if self.given is None else self.given.shape[1]
 
     @property
-    def seeds(self) -> dict[int, int]:
-        """Each seed under the first frame that it makes, those of the run that is continued included."""
-        earlier = self.past.seeds.items() if self.past else ()
-        return {frame: seed for frame, seed in earlier if frame < self.given_latent_frames} | {
-            self.given_latent_frames: self.seed
-        }
+    def pinned_patches(self) -> int:
+        return sum(len(pin.patches) for pin in self.pins)
 
     @property
-    def prompts_by_block(self) -> dict[int, Prompt]:
-        """Each prompt under the block where it takes effect, in order. Of several there, the latest wins."""
-        return {prompt.block(self.backbone.block): prompt for prompt in sorted(self.prompts, key=lambda p: p.frame)}
-
-    def time_of(self, block: int) -> float:
-        """The time in seconds of a block's first picture."""
-        return frames_in(block * self.backbone.block) / FPS
+    def seeds(self) -> dict[int, int]:
+        """Each seed under the first latent frame that it makes, those of the run that is continued included."""
+        earlier, given = self.past.seeds.items() if self.past else (), self.given_latent_frames
+        return {first: seed for first, seed in earlier if first < given} | {given: self.seed}
 
     def start_memory(self) -> Memory:
-        if self.memory.policy not in POLICIES:
-            raise RecapError(f"There is no memory named {self.memory.policy!r}. Choose from {', '.join(POLICIES)}.")
-        memory = POLICIES[self.memory.policy](self.memory, self.backbone, self.grid)
+        memory = self.video.start_memory()
         if self.pins:
-            pinnable(memory).reserve(sum(len(pin.patches) for pin in self.pins))
+            pinnable(memory).reserve(self.pinned_patches)
         return memory
-
-    def _check_prompts(self) -> None:
-        winners = self.prompts_by_block
-        if 0 not in winners:
-            first = next((prompt.label for prompt in winners.values()), "")
-            cure = f" {first} comes later: put a prompt before it, or make its time 0:00." if first else ""
-            raise RecapError(f"There is no prompt for the start of the video.{cure}")
-        for prompt in (prompt for prompt in self.prompts if prompt.label):
-            if (block := prompt.block(self.backbone.block)) >= self.blocks:
-                raise RecapError(
-                    f"{prompt.label} would take effect at {self.time_of(block):.2f} s, but the video ends at "
-                    f"{self.pictures / FPS:g} s. Make the video longer, or move or remove that prompt."
-                )
-            if winners[block] is not prompt:
-                raise RecapError(
-                    f"{prompt.label} would never be used: the next prompt takes effect in the same block, at "
-                    f"{self.time_of(block):.2f} s. Keep them {self.time_of(2) - self.time_of(1):g} s apart."
-                )
-
-    def _check_pin(self, pin: Pin) -> None:
-        block, (height, width) = self.backbone.block, pin.latents.shape[-2:]
-        if pin.latents.shape != (LATENT_CHANNELS, block, *self.grid.latent_size):
-            raise RecapError(
-                f"What is pinned or carried comes from a {8 * width}x{8 * height} video in blocks of "
-                f"{pin.latents.shape[1]}, and this one is {self.width}x{self.height} in blocks of {block}."
-            )
-        inside = ((pin.patches >= 0) & (pin.patches < block * self.grid.tokens)).all()
-        if not inside or pin.tiles.shape != (*pin.patches.shape, PATCH, PATCH, 3):
-            raise RecapError("A pin's patches do not fit its block or its tiles.")
-
-    def _check_given(self, given: Tensor) -> None:
-        if given.ndim != 4 or len(given) != LATENT_CHANNELS:
-            raise RecapError(f"The start latents are {list(given.shape)}, not those of a Wan 2.1 video.")
-        if given.shape[2:] != self.grid.latent_size:
-            size = f"{8 * given.shape[3]}x{8 * given.shape[2]}"
-            raise RecapError(f"The start latents are of a {size} video, not {self.width}x{self.height}.")
-        if self.given_latent_frames % self.backbone.block:
-            raise RecapError(
-                f"The start has {self.given_latent_frames} latent frames, but {self.backbone.name} "
-                f"takes whole blocks of {self.backbone.block}."
-            )
-        if self.given_latent_frames > self.latent_frames:
-            raise RecapError(
-                f"The start already has {self.given_latent_frames} latent frames, and the length asked for is only "
-                f"{self.latent_frames}. The length is the total, the start included."
-            )
-        if not given.isfinite().all():
-            raise RecapError("The start latents hold NaN or infinity.")
 
 
 @dataclass(frozen=True)
@@ -180,17 +197,25 @@ class Models:
     """Loaded weights. They hold no state, so any number of runs can share them."""
 
     transformer: Transformer
-    decoder: Decoder | None = None  # needed for pictures, and so for the bank
+    decoder: Decoder | None = None  # needed for frames, and so for the bank
     scorer: ScorerMaker | None = None  # needed for the bank
+    spec: ModelSpec | None = None  # what they were loaded from, which a run records
+
+    @property
+    def device(self) -> torch.device:
+        return self.transformer.device
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint.of(self.transformer)
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """Choices that change a run's time and memory. Only `compile` changes its rounding."""
+    """Choices that change a run's time and memory, and not its video."""
 
     cache_in_ram: bool | None = None  # None: only if the run would not fit otherwise
     decoder_in_ram: bool | None = None
+    weights_in_ram: bool | None = None  # Helios's; ComfyUI or the loader places any other backbone's
     free_bytes: float | None = None  # device memory that the run may take; None: all that is free
-    compile: bool = False
     measure_attention: bool = False  # in each block's last denoising pass
-    overlap: bool = False  # on a GPU, decode and score on a second stream beside the clean pass

@@ -5,30 +5,43 @@ from collections.abc import Generator
 import torch
 
 from .errors import RecapError
-from .model.fingerprint import Fingerprint
+from .helios.blocks import HeliosModels, helios_blocks
 from .novelty.admission import rule_of
-from .request import Models, Request, Tuning
+from .presets import HeliosBackbone
+from .request import Models, Past, Request, Tuning
 from .sampling.block import Block, StageHook
 from .sampling.causal import causal_blocks
+from .sampling.fit import place
+from .spec.video import VideoSpec
+
+AnyModels = Models | HeliosModels
 
 
 @torch.inference_mode()
 def rollout(
-    models: Models, request: Request, tuning: Tuning | None = None, on_stage: StageHook | None = None
+    models: AnyModels, request: Request, tuning: Tuning | None = None, on_stage: StageHook | None = None
 ) -> Generator[Block, None, None]:
-    check_model(models, request)
-    yield from causal_blocks(models, request, tuning or Tuning(), on_stage or (lambda stage: None))
+    tuning, on_stage = tuning or Tuning(), on_stage or (lambda stage: None)
+    check_models(models, request.video, tuning, request.past)
+    if isinstance(models, HeliosModels):
+        yield from helios_blocks(models, request, tuning, on_stage)
+    else:
+        yield from causal_blocks(models, request, tuning, on_stage)
 
 
-def check_model(models: Models, request: Request) -> None:
-    """Refuse to go on from frames that another model made, or that were scored on another rule's scale."""
-    if (past := request.past) is None:
+def check_models(models: AnyModels, video: VideoSpec, tuning: Tuning, past: Past | None = None) -> None:
+    """Refuse a video that would not fit, or that goes on from what another model or admission rule made."""
+    if isinstance(models, HeliosModels) != isinstance(video.backbone, HeliosBackbone):
+        raise RecapError(f"The models that are loaded are not those of {video.backbone.name}.")
+    if isinstance(models, Models):
+        place(models, video, tuning)
+    if past is None:
         return
-    if not (found := Fingerprint.of(models.transformer)).matches(past.fingerprint):
+    if not models.fingerprint.matches(past.fingerprint):
         raise RecapError(
             f"{past.name} was made with another model: this one's output differs from it by "
-            f"{found.distance(past.fingerprint):.1%}. Use the same checkpoint, LoRAs, LoRA strengths and "
-            "weight format. To change models midway, start from the run's latents instead."
+            f"{models.fingerprint.distance(past.fingerprint):.1%}. Use the same checkpoint, LoRAs, LoRA strengths "
+            "and weight format. To change models midway, start from the run's latents instead."
         )
     if past.admission and (rule := rule_of(models.scorer)) and rule != past.admission:
         raise RecapError(

@@ -1,5 +1,6 @@
 """The record of a bank's life: every patch's score, and when each entry came and went."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,17 +25,18 @@ class Trace:
 
     block_frames: int
     capacity: int
-    scores: Tensor  # [frames, rows, cols] float32
-    until: Tensor  # [frames, rows, cols] int32: the block that evicted the patch, NEVER or STILL_HELD
+    scores: Tensor  # [latent frames, rows, cols] float32
+    until: Tensor  # [latent frames, rows, cols] int32: the block that evicted the patch, NEVER or STILL_HELD
     attention: Tensor | None = None  # [blocks, 4]: shares of sink, bank, prior and current; NaN for given blocks
     pinned: Tensor | None = None  # [n, 2]: the row and column of each pinned patch, held besides the capacity
     pinned_tiles: Tensor | None = None  # [n, 16, 16, 3] bytes
+    fps: float | None = None  # of its video as it was made, where that is known
 
     @classmethod
-    def blank(cls, block_frames: int, frames: int, grid: Grid) -> "Trace":
+    def blank(cls, block_frames: int, latent_frames: int, grid: Grid, fps: float | None = None) -> "Trace":
         """The trace of a run that had no bank."""
-        size = (frames, grid.rows, grid.cols)
-        return cls(block_frames, 0, torch.zeros(()).expand(size), torch.tensor(NEVER).int().expand(size))
+        size = (latent_frames, grid.rows, grid.cols)
+        return cls(block_frames, 0, torch.zeros(()).expand(size), torch.tensor(NEVER).int().expand(size), fps=fps)
 
     @property
     def grid(self) -> Grid:
@@ -46,31 +48,33 @@ class Trace:
 
     @property
     def admitted(self) -> Tensor:
-        """`[frames, rows, cols]`: whether the patch was ever in the bank."""
+        """`[latent frames, rows, cols]`: whether the patch was ever in the bank."""
         return self.until != NEVER
 
     def held(self, block: int) -> Tensor:
-        """`[entries, 3]`: the frame, row and column of what the bank held after a block, best first."""
+        """`[entries, 3]`: the latent frame, row and column of what the bank held after a block, best first."""
         end = (block + 1) * self.block_frames
         inside = self.until[:end] > block
         return inside.nonzero()[self.scores[:end][inside].sort(descending=True, stable=True).indices]
 
     def save(self, path: Path) -> None:
         tensors = {name: tensor for name, tensor in vars(self).items() if isinstance(tensor, Tensor)}
-        write_tensors(path, tensors, FORMAT, VERSION, block_frames=self.block_frames, capacity=self.capacity)
+        write_tensors(
+            path, tensors, FORMAT, VERSION, block_frames=self.block_frames, capacity=self.capacity, fps=self.fps
+        )
 
     @classmethod
     def load(cls, path: Path) -> "Trace":
         tensors, facts = read_stored(path, FORMAT, VERSION)
         try:
-            return cls(facts["block_frames"], facts["capacity"], **tensors)._checked()
+            return cls(facts["block_frames"], facts["capacity"], fps=facts.get("fps"), **tensors)._checked()
         except DAMAGE as error:
             raise RecapError(f"{path.name} is a damaged trace. Copy it again.") from error
 
     def _checked(self) -> "Trace":
-        frames, rows, cols = self.scores.shape
-        check_tensor(self.scores, torch.float32, frames, rows, cols)
-        check_tensor(self.until, torch.int32, frames, rows, cols)
+        length, rows, cols = self.scores.shape
+        check_tensor(self.scores, torch.float32, length, rows, cols)
+        check_tensor(self.until, torch.int32, length, rows, cols)
         counts = type(self.block_frames) is type(self.capacity) is int and 0 < self.block_frames <= MAX_WINDOW
         if not counts or not self.scores.numel() or not 0 <= self.capacity <= MAX_BANK_FRAMES * rows * cols:
             raise ValueError("the trace's sizes are impossible")
@@ -79,6 +83,8 @@ class Trace:
         in_order = (went == STILL_HELD) | ((came <= went) & (went < self.blocks))
         if not in_order.all() or (came_in - went_out).cumsum(0).max() > self.capacity:
             raise ValueError("no bank could have held these entries")
+        if self.fps is not None and not 0 < self.fps < math.inf:
+            raise ValueError("the trace's rate is impossible")
         if self.attention is not None:
             check_tensor(self.attention.nan_to_num(), torch.float32, self.blocks, len(REGIONS))
         if self.pinned is not None or self.pinned_tiles is not None:
@@ -92,8 +98,8 @@ class Trace:
 class TraceRecorder:
     """Builds a trace from each block's scores and turnover, in order."""
 
-    def __init__(self, block_frames: int, capacity: int) -> None:
-        self._block_frames, self._capacity = block_frames, capacity
+    def __init__(self, block_frames: int, capacity: int, fps: float | None = None) -> None:
+        self._block_frames, self._capacity, self._fps = block_frames, capacity, fps
         self._scores: list[Tensor] = []
         self._turnovers: list[Turnover] = []
 
@@ -107,4 +113,4 @@ class TraceRecorder:
         for block, turnover in enumerate(self._turnovers):
             until[turnover.admitted] = STILL_HELD
             until[turnover.evicted] = block
-        return Trace(self._block_frames, self._capacity, scores, until.view_as(scores))
+        return Trace(self._block_frames, self._capacity, scores, until.view_as(scores), fps=self._fps)

@@ -76,6 +76,11 @@ def embeds(key="prompt.0", tokens=11):
     return draw(key, tokens, 4096)
 
 
+def at(latent_frame):
+    """The time in seconds at which a latent frame begins."""
+    return frames_in(latent_frame) / 16
+
+
 def stored(name):
     return load_file(FOLDER / CASES[name]["file"])
 
@@ -108,7 +113,7 @@ def request(name, **changes):
         positions=case["positions"],
     )
     fields = {
-        "prompts": tuple(Prompt(embeds(p["key"], p["tokens"]), p["from_frame"]) for p in case["prompts"]),
+        "prompts": tuple(Prompt(embeds(p["key"], p["tokens"]), at(p["from_frame"])) for p in case["prompts"]),
         "pictures": frames_in(case["latent_frames"]),
         "width": 8 * width,
         "height": 8 * height,

@@ -17,7 +17,7 @@ def check(folder, *flags):
 def test_the_miniature_passes(tmp_path):
     status, report = check(tmp_path)
     assert status == 0 and "FAILED" not in report
-    assert "21 of 21 pictures" in report and "torch 2." in report
+    assert "21 of 21 frames" in report and "torch 2." in report
 
 
 def test_noise_fails(tmp_path):

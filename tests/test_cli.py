@@ -8,10 +8,11 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from recap_core.cli import main, options
+from recap_core.cli import main
 from recap_core.hub import HubFile
+from recap_core.job import load
 from recap_core.runs import Run
-from recap_core.sampling import causal
+from recap_core.sampling import noise
 from recap_core.trace import Trace
 from recap_core.vae.scale import MEAN, STD
 from recap_core.video.reader import VideoReader
@@ -115,7 +116,7 @@ def test_bad_input_gets_one_line_and_status_2(command, tmp_path, capsys, flags, 
 )
 def test_bad_input_is_named_before_any_download_or_text_encoder(files, tmp_path, monkeypatch, capsys, flags, message):
     monkeypatch.chdir(tmp_path)
-    for owner, name in ((HubFile, "fetch"), (options, "fetch_raft"), (options, "encode_prompts")):
+    for owner, name in ((HubFile, "fetch"), (load, "fetch_raft"), (load, "encode_prompts")):
         monkeypatch.setattr(owner, name, lambda *_, name=name: pytest.fail(f"{name} began"))
     (tmp_path / "prompts.txt").write_text("A fox")
     save_file({"prompt_embeds": torch.ones(77, 768)}, "clip.safetensors")
@@ -126,11 +127,11 @@ def test_bad_input_is_named_before_any_download_or_text_encoder(files, tmp_path,
 
 
 def test_when_ram_runs_out_midway_the_finished_part_is_kept(command, tmp_path, monkeypatch, capsys, caplog):
-    noise = causal.noise
-    monkeypatch.setattr(causal, "noise", lambda *at: noise(*at) if at[1] < 1 else torch.empty(2**60, dtype=torch.int8))
+    draw = noise.noise
+    monkeypatch.setattr(noise, "noise", lambda *at: draw(*at) if at[1] < 1 else torch.empty(2**60, dtype=torch.int8))
     assert main(command(f"{OFF} --frames 21 --save-latents out.latent")) == 2
     assert capsys.readouterr().err.startswith("recap: Out of memory. Lower the size")
-    assert "1 of 2 blocks are safe in out.run" in caplog.text and Run.load(tmp_path / "out.run").frames == 3
+    assert "1 of 2 blocks are safe in out.run" in caplog.text and Run.load(tmp_path / "out.run").latent_frames == 3
 
 
 @pytest.mark.parametrize(("pictures", "frames"), [(1, 1), (4, 1), (9, 3), (12, 3), (18, 5)])

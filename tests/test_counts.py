@@ -21,7 +21,7 @@ counted = cache(count_block)
 
 @cache
 def needs(workload, lossy=False):
-    return Needs.of(workload.models(META, torch.bfloat16, lossy), workload.request())
+    return Needs.of(workload.models(META, torch.bfloat16, lossy), workload.request().video)
 
 
 def test_the_arithmetic_is_the_methods_and_no_more():

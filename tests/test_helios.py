@@ -3,6 +3,7 @@
 import gc
 import json
 import math
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -11,15 +12,18 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from recap_core.cli import helios as command
 from recap_core.cli import main
 from recap_core.errors import RecapError
-from recap_core.helios.generate import generate
+from recap_core.generate import generate
+from recap_core.helios.blocks import HeliosModels
 from recap_core.helios.model import Helios
-from recap_core.helios.request import HeliosRequest
-from recap_core.helios.rollout import rollout
 from recap_core.hub import TEXT_ENCODER_REPO
+from recap_core.job import load
+from recap_core.journal import Journal
 from recap_core.memory.policy import BASELINE, MemorySettings
+from recap_core.request import Prompt, Request, Tuning
+from recap_core.rollout import rollout
+from recap_core.runs import Run
 from recap_core.trace import Trace
 from recap_core.video.reader import VideoReader
 from tests.numbered_videos import packets
@@ -43,8 +47,17 @@ def helios(folder):
 
 
 def request_for(helios, chunks, memory, steps=1, width=SIDE):
-    variant = helios.variant.with_settings(steps, None)
-    return HeliosRequest(variant, embeds(1), embeds(2), 33 * chunks, width, SIDE, 7, memory)
+    backbone = helios.backbone.with_settings(steps, None)
+    return Request((Prompt(embeds(1)),), 33 * chunks, width, SIDE, 7, backbone, memory, negative=embeds(2))
+
+
+def models(helios):
+    return HeliosModels(helios, CPU, lambda *_: random_scorer())
+
+
+def steps_of(request):
+    """Distilled takes twice as many for its first block."""
+    return (request.blocks + request.backbone.distilled) * request.backbone.stages * request.backbone.steps
 
 
 def random_scorer():
@@ -85,8 +98,12 @@ def test_neutral_settings_equal_one_call_of_the_stock_pipeline(tmp_path, variant
     ).frames
     helios, steps = Helios(tmp_path, torch.float32), []
     request = request_for(helios, chunks, BASELINE, steps=2)
-    pictures = torch.cat([chunk.frames for chunk in rollout(helios, request, CPU, on_step=lambda: steps.append(1))])
-    assert helios.variant.name == variant and len(steps) == request.steps and len(pictures) == 33 * chunks
+    pictures = torch.cat([chunk.frames for chunk in rollout(models(helios), request, on_stage=steps.append)])
+    assert (
+        helios.backbone.variant == variant
+        and len(steps) == steps_of(request) * (1 + request.backbone.guided)
+        and len(pictures) == 33 * chunks
+    )
     assert torch.equal(pictures[: len(video)], (video.movedim(1, -1) * 255).round().byte()) and video.std() > 0.02
 
 
@@ -139,22 +156,21 @@ def test_bias_and_bank_equal_a_softmax_written_out(helios):
     reference, stock, chunks = WrittenOut(transformer, 5, 24, 4, 8), transformer.attn_processors, []
     try:
         request = request_for(helios, 4, MemorySettings(bank_frames=0.75), width=128)
-        for chunk in rollout(helios, request, CPU, random_scorer()):
+        for chunk in rollout(models(helios), request):
             reference.scores = torch.cat([reference.scores, chunk.scores.flatten()])
             chunks.append(chunk)
     finally:
         for hook in reference.hooks:
             hook.remove()
-    assert len(reference.errors) == 2 * (request.steps + 3) and max(reference.errors) < 1e-5
+    assert len(reference.errors) == 2 * (steps_of(request) + 3) and max(reference.errors) < 1e-5
     assert torch.equal(torch.cat(reference.clean_inputs, dim=1), latents_of(chunks[:3]))
-    assert all(chunk.admitted.any() and not chunk.admitted[0].any() for chunk in chunks)
+    assert all((chunk.turnover.admitted // 32 % 9).min() > 0 for chunk in chunks)
     assert transformer.attn_processors == stock
 
 
 def test_sink_and_bank_each_act_from_the_second_chunk_and_offloading_changes_nothing(folder, helios):
     def run(model, memory, offload=False):
-        with model.on(CPU, offload):
-            return latents_of(rollout(model, request_for(model, 2, memory), CPU, random_scorer()))
+        return latents_of(rollout(models(model), request_for(model, 2, memory), Tuning(weights_in_ram=offload)))
 
     plain = run(helios, BASELINE)
     for memory in (replace(BASELINE, sink_strength=5), replace(BASELINE, bank_frames=1)):
@@ -174,7 +190,7 @@ def test_the_trace_holds_what_the_bank_does_and_memory_does_not_grow(helios, tmp
 
     gc.collect()
     request = request_for(helios, 5, MemorySettings())
-    trace = generate(helios, request, tmp_path / "v.mp4", CPU, random_scorer(), on_chunk=on_chunk)
+    trace = generate(models(helios), request, tmp_path / "v.mp4", on_block=on_chunk, journal=False).trace
     assert sizes[1] - sizes[0] < 16 * 4 * 8 * 8 * 4  # less than half of a chunk's latents
     assert (VideoReader(tmp_path / "v.mp4").frame_count, len(trace.scores)) == (165, 42)
     for done in range(1, 6):
@@ -186,21 +202,19 @@ def test_the_trace_holds_what_the_bank_does_and_memory_does_not_grow(helios, tmp
 
 
 def test_cancelling_restores_the_pipeline(helios, tmp_path):
-    def cancel():
+    def cancel(stage):
         raise KeyboardInterrupt
 
     transformer = helios.pipeline.transformer
     stock = transformer.attn_processors
     with pytest.raises(KeyboardInterrupt):
-        generate(
-            helios, request_for(helios, 2, MemorySettings()), tmp_path / "v.mp4", CPU, random_scorer(), on_step=cancel
-        )
-    assert transformer.attn_processors == stock and not transformer._forward_pre_hooks
+        generate(models(helios), request_for(helios, 2, MemorySettings()), tmp_path / "v.mp4", on_stage=cancel)
+    assert transformer.attn_processors == stock and "forward" not in vars(transformer)
 
 
 def test_bfloat16_runs(folder):
     helios = Helios(folder, torch.bfloat16)
-    assert latents_of(rollout(helios, request_for(helios, 2, MemorySettings()), CPU, random_scorer())).std() > 0.1
+    assert latents_of(rollout(models(helios), request_for(helios, 2, MemorySettings()))).std() > 0.1
 
 
 def test_bad_folders_are_named(folder, tmp_path):
@@ -233,7 +247,7 @@ def words(folder, tmp_path):
 def test_an_older_video_is_not_replaced_unasked(helios, tmp_path):
     (tmp_path / "v.mp4").write_text("older")
     with pytest.raises(RecapError, match=r"v\.mp4 exists"):
-        generate(helios, request_for(helios, 1, MemorySettings()), tmp_path / "v.mp4", CPU, on_step=pytest.fail)
+        generate(models(helios), request_for(helios, 1, MemorySettings()), tmp_path / "v.mp4", on_stage=pytest.fail)
     assert (tmp_path / "v.mp4").read_text() == "older"
 
 
@@ -242,13 +256,13 @@ def test_the_command_makes_a_video_and_a_trace(words, tmp_path):
     (tmp_path / "v.mp4").write_text("older")
     run_command(*words, *size, "--overwrite", "--flow", "dis", "--save-trace", tmp_path / "t.safetensors")
     video, trace = VideoReader(tmp_path / "v.mp4"), Trace.load(tmp_path / "t.safetensors")
-    assert (video.frame_count, video.fps, trace.capacity, len(trace.scores)) == (36, 24, TOKENS, 10)
+    assert (video.frame_count, video.fps, trace.capacity, len(trace.scores), trace.fps) == (36, 24, TOKENS, 10, 24)
 
 
 @pytest.mark.parametrize(
     ("extra", "message"),
     [
-        (("--window", 6), "--window does not apply"),
+        (("--window", 6), "a window, .* does not apply"),
         (("--save-latents", "x.latent"), "--save-latents does not apply"),
         (("--width", 832, "--height", 480), "multiples of 64"),
         (("--guidance", 5), "built in"),
@@ -257,7 +271,7 @@ def test_the_command_makes_a_video_and_a_trace(words, tmp_path):
     ],
 )
 def test_the_command_refuses_what_helios_cannot_do(words, extra, message, capsys):
-    assert run_command(*words, *extra) == 2 and message in capsys.readouterr().err
+    assert run_command(*words, *extra) == 2 and re.search(message, capsys.readouterr().err)
 
 
 SMALL = ("--width", SIDE, "--height", SIDE, "--steps", 1, "--bank-frames", 0)
@@ -284,7 +298,7 @@ def test_a_folder_without_its_text_encoder_uses_wans(folder, tmp_path, monkeypat
     for name in ("tokenizer/tokenizer.json", "text_encoder/config.json"):
         (copy / name).parent.mkdir()
         (copy / name).write_text("{}")
-    monkeypatch.setattr(command, "encode_prompts", lambda texts, source, *_: sources.append(source) or [embeds(1)])
+    monkeypatch.setattr(load, "encode_prompts", lambda texts, source, *_: sources.append(source) or [embeds(1)])
     run_command("--checkpoint", copy, "--prompt", "a fox", *SMALL, "--frames", 1, "--output", tmp_path / "v.mp4")
     assert sources == [TEXT_ENCODER_REPO]
 
@@ -296,7 +310,7 @@ def test_what_is_missing_is_named_before_the_text_encoder_runs(folder, tmp_path,
         file.unlink()
     if lost == "diffusers":
         monkeypatch.setitem(sys.modules, lost, None)
-    monkeypatch.setattr(command, "encode_prompts", lambda *_: pytest.fail("the text encoder ran"))
+    monkeypatch.setattr(load, "encode_prompts", lambda *_: pytest.fail("the text encoder ran"))
     assert run_command("--checkpoint", copy, "--prompt", "a fox", *SMALL, "--output", tmp_path / "v.mp4") == 2
     assert lost.split("/")[0] in capsys.readouterr().err.replace(str(tmp_path), "")
 
@@ -306,12 +320,18 @@ def test_the_command_never_writes_over_its_input(words, tmp_path, capsys):
     assert "is an input" in capsys.readouterr().err
 
 
-def test_a_stopped_command_says_where_its_finished_part_is(words, tmp_path, monkeypatch, caplog):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+def test_a_stopped_command_goes_on_from_its_run_alone_to_the_unbroken_video(words, tmp_path, monkeypatch, caplog):
+    def interrupt(journal, block):
+        add(journal, block)
+        if block.index == 1:
+            raise KeyboardInterrupt
 
-    assert run_command(*words, *SMALL, "--frames", 33) == 0 and "partial" not in caplog.text
-    monkeypatch.setattr(command, "_report", interrupt)
-    assert run_command(*words, *SMALL, "--overwrite") == 130
-    assert str(tmp_path / "v.partial.mp4") in caplog.text
-    assert packets(tmp_path / "v.partial.mp4") == packets(tmp_path / "v.mp4")
+    add, flags = Journal.add, (*SMALL[:-2], "--frames", 99, "--admission", "random", "--seed", 5)
+    assert run_command(*words, *flags) == 0 and "partial" not in caplog.text
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "add", interrupt)
+        assert run_command(*words, *flags, "--overwrite") == 130
+    assert str(tmp_path / "v.partial.mp4") in caplog.text and Run.load(tmp_path / "v.run").blocks == 2
+    assert packets(tmp_path / "v.partial.mp4") == packets(tmp_path / "v.mp4")[:33]
+    assert main(["generate", "--continue", str(tmp_path / "v.run"), "--output", str(tmp_path / "again.mp4")]) == 0
+    assert packets(tmp_path / "again.mp4") == packets(tmp_path / "v.mp4")

@@ -9,12 +9,13 @@ import torch
 
 from recap_core.errors import RecapError
 from recap_core.generate import generate
-from recap_core.geometry import frames_for, frames_in
+from recap_core.geometry import frames_in
 from recap_core.memory import MemorySettings
 from recap_core.model.cache import KVCache
 from recap_core.model.load import build_transformer
-from recap_core.request import MAX_SEED, Models, Prompt, Tuning
+from recap_core.request import Models, Prompt, Tuning
 from recap_core.rollout import rollout
+from recap_core.spec.seeds import MAX_SEED
 from recap_core.vae.stream import build_decoder
 from tests import golden_cases as golden
 from tests.small_models import SLIM, models, request, vae_weights
@@ -45,7 +46,7 @@ def test_five_minutes_begin_with_thirty_seconds_and_take_no_more_memory():
     assert 0 < used[399] <= used[39]
 
 
-@pytest.mark.parametrize(("pictures", "frames"), [(1, 3), (9, 3), (10, 6), (77, 21), (121, 33), (frames_for(7.3), 30)])
+@pytest.mark.parametrize(("pictures", "frames"), [(1, 3), (9, 3), (10, 6), (77, 21), (121, 33), (117, 30)])
 def test_pictures_are_trimmed_and_latents_are_whole_blocks(pictures, frames):
     blocks = list(rollout(models(), request(pictures=pictures, width=16, height=32, seed=MAX_SEED)))
     assert torch.cat([block.frames for block in blocks]).shape == (pictures, 32, 16, 3)

@@ -21,18 +21,18 @@ STOCK_CONDITIONS = {
 
 
 def host_prompts(conditioning: list[Any]) -> tuple[Prompt, ...]:
-    """An entry may say where it starts (`recap_frame`, in latent frames) and whether with a cut."""
+    """An entry may say where it starts (`recap_seconds`) and whether with a cut."""
     if any(extras.get("pooled_output") is not None for _, extras in conditioning):  # T5's rows are as wide as UMT5's
         raise RecapError(f"The conditioning is for another model, such as Flux or SD3. {ENCODER_ADVICE}")
     for _, extras in conditioning:
         _check_text_only(extras)
     prompts = tuple(
         Prompt(
-            _packed(rows), extras.get("recap_frame", 0), extras.get("recap_cut", False), extras.get("recap_label", "")
+            _packed(rows), extras.get("recap_seconds", 0), extras.get("recap_cut", False), extras.get("recap_label", "")
         )
         for rows, extras in conditioning
     )
-    if len({prompt.frame for prompt in prompts}) < len(prompts):
+    if len({prompt.seconds for prompt in prompts}) < len(prompts):
         raise RecapError("The conditioning combines several prompts for the same time. A video takes one at a time.")
     return prompts
 
@@ -56,4 +56,4 @@ def _packed(embeds: torch.Tensor) -> torch.Tensor:
 
 
 def host_conditioning(prompts: Iterable[Prompt]) -> list[Any]:
-    return [[p.embeds, {"recap_frame": p.frame, "recap_cut": p.cut, "recap_label": p.label}] for p in prompts]
+    return [[p.embeds, {"recap_seconds": p.seconds, "recap_cut": p.cut, "recap_label": p.label}] for p in prompts]

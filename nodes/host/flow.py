@@ -9,6 +9,7 @@ from comfy_api.latest import io
 
 from ...recap_core.errors import opencv
 from ...recap_core.novelty.flow import RAFT_FILE, RAFT_ITERATIONS, Flow, Raft, dis, fetch_raft, load_raft
+from ...recap_core.spec.models import MAX_FLOW_ITERATIONS, FlowSpec
 from ..sockets import OpticalFlowSocket
 from .helpers import helper_patcher
 
@@ -38,7 +39,7 @@ def flow_inputs(default: str = "raft") -> list[io.Input]:
             "flow_iterations",
             default=RAFT_ITERATIONS,
             min=1,
-            max=32,
+            max=MAX_FLOW_ITERATIONS,
             advanced=True,
             tooltip="RAFT's refinement steps. The paper uses 12; 6 takes half the time.",
         ),
@@ -57,6 +58,12 @@ def open_flow(flow: str, flow_iterations: int, optical_flow: Any = None) -> tupl
         optical_flow = helper_patcher(load_raft(_weights(flow)))
     graphs = not getattr(args, "disable_cuda_graphs", False)  # the oldest host has no such flag
     return Raft(optical_flow.model, flow_iterations, graphs), (optical_flow,)
+
+
+def flow_spec(flow: str, flow_iterations: int) -> FlowSpec:
+    """The same choice as the command line would make it."""
+    weights = folder_paths.get_full_path(FOLDER, RAFT_FILE if flow == "raft" else flow)
+    return FlowSpec("dis" if flow == "dis" else "raft", weights and Path(weights), flow_iterations)
 
 
 def _weights(flow: str) -> Path:

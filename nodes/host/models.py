@@ -13,7 +13,8 @@ from ...recap_core.geometry import FRAMES_PER_LATENT
 from ...recap_core.model.checkpoint import ADVICE, check_text_to_video
 from ...recap_core.model.forward import Transformer
 from ...recap_core.request import Models, Request, Tuning
-from ...recap_core.sampling.fit import Needs, Placement
+from ...recap_core.sampling.fit import Needs
+from ...recap_core.spec.video import VideoSpec
 from ...recap_core.start import build_encoder
 from ...recap_core.vae.stream import build_decoder
 from ...recap_core.vae.wan import WanEncoder
@@ -75,15 +76,19 @@ def loaded(model: Any, vae: Any, request: Request, tuning: Tuning) -> Iterator[t
     management, settings, cpu = comfy.model_management, settings_of(model), torch.device("cpu")
     transformer = host_transformer(model)
     decoder = build_decoder(vae.get_sd(), cpu, vae.vae_dtype)
-    models = Models(transformer, decoder, settings.scorer)
-    needs, weights = Needs.of(models, request), sum(weight.nbytes for weight in decoder.parameters())
+    spec = replace(settings.files, backbone=request.backbone, scorer=settings.scorer.spec)
+    models = Models(transformer, decoder, settings.scorer.maker, spec)
+    needs, weights = (
+        Needs.of(models, request.video, request.pinned_patches),
+        sum(weight.nbytes for weight in decoder.parameters()),
+    )
     management.load_models_gpu(
-        [model, *settings.scorer_models],
-        memory_required=weights + needs.on_device(Placement(), tuning.overlap),
-        minimum_memory_required=weights + needs.on_device(Placement(True, True), tuning.overlap),
+        [model, *settings.scorer.patchers],
+        memory_required=weights + needs.most,
+        minimum_memory_required=weights + needs.least,
     )
     try:
-        for patcher in settings.scorer_models:
+        for patcher in settings.scorer.patchers:
             patcher.model.to(model.load_device)  # plain modules, which cannot run half offloaded
         decoder.to(model.load_device)
         yield models, replace(tuning, free_bytes=model.get_free_memory(model.load_device))
@@ -93,10 +98,10 @@ def loaded(model: Any, vae: Any, request: Request, tuning: Tuning) -> Iterator[t
 
 
 @contextmanager
-def host_encoder(vae: Any, request: Request) -> Iterator[WanEncoder]:
+def host_encoder(vae: Any, video: VideoSpec) -> Iterator[WanEncoder]:
     """Our streaming copy of the VAE's encoder, on the device for as long as the body lasts."""
     encoder = build_encoder(vae.get_sd(), torch.device("cpu"), vae.vae_dtype)
-    one_frame = (1, 3, 1 + FRAMES_PER_LATENT, request.height, request.width)
+    one_frame = (1, 3, 1 + FRAMES_PER_LATENT, *reversed(video.size))
     comfy.model_management.free_memory(vae.memory_used_encode(one_frame, vae.vae_dtype), vae.device)
     try:
         yield encoder.to(vae.device)

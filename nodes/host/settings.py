@@ -1,10 +1,11 @@
 """The settings that ride on a MODEL from node to node."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...recap_core.memory.policy import BASELINE, MemorySettings
-from ...recap_core.novelty.scorer import ScorerMaker
+from ...recap_core.spec.models import ModelSpec
+from .scorer import HostScorer
 
 KEY = "recap_forcing"
 
@@ -13,8 +14,9 @@ KEY = "recap_forcing"
 class ModelSettings:
     backbone: str | None = None
     memory: MemorySettings = BASELINE
-    scorer: ScorerMaker | None = None
-    scorer_models: tuple[Any, ...] = ()  # patchers that the host must load for the scorer
+    wants_sink: bool = False  # Recap Sink Reinforce gives one to a backbone that has none, at any strength
+    scorer: HostScorer = field(default_factory=HostScorer)
+    files: ModelSpec = field(default_factory=ModelSpec)  # as far as our loader knows them
 
 
 def settings_of(model: Any) -> ModelSettings:

@@ -12,14 +12,14 @@ import torch
 
 from ..devices import device_name, free_memory, total_ram
 from ..generate import generate
-from ..geometry import frames_in
 from ..model.backends import choose_backend
-from ..request import Models, Request, Tuning
+from ..request import Request, Tuning
+from ..rollout import AnyModels
 from ..video.reader import VideoReader
 
 PACKAGES = ("comfyui-recap-forcing", "torch", "torchvision", "numpy", "safetensors", "av", "transformers")
-MIN_CONTRAST = 4  # levels of 255; a flat picture has none
-MIN_COHERENCE = 0.8  # between neighbouring pixels, and between neighbouring pictures; noise has little
+MIN_CONTRAST = 4  # levels of 255; a flat frame has none
+MIN_COHERENCE = 0.8  # between neighbouring pixels, and between neighbouring frames; noise has little
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ def describe_machine(device: torch.device, dtype: torch.dtype) -> list[str]:
     ]
 
 
-def check_run(models: Models, request: Request, tuning: Tuning, video: Path, overwrite: bool) -> Iterator[Finding]:
+def check_run(models: AnyModels, request: Request, tuning: Tuning, video: Path, overwrite: bool) -> Iterator[Finding]:
     """Make the video, judge whether it looks like one, and make its start again another way."""
-    device, times = models.transformer.device, [time.perf_counter()]
+    device, times = models.device, [time.perf_counter()]
     result = generate(
         models, request, video, tuning=tuning, on_block=lambda _: times.append(time.perf_counter()), overwrite=overwrite
     )
@@ -49,28 +49,27 @@ def check_run(models: Models, request: Request, tuning: Tuning, video: Path, ove
 
     contrast, across, onward = [], [], []
     previous: np.ndarray | None = None
-    for picture in VideoReader(video):
-        grey = picture.mean(axis=-1)
+    for frame in VideoReader(video):
+        grey = frame.mean(axis=-1)
         contrast.append(grey.std())
         across.append(_correlation(grey[:, 2:], grey[:, :-2]))
         onward.append(1.0 if previous is None else _correlation(grey, previous))
         previous = grey
     count = len(contrast)
-    yield Finding(count == request.pictures, f"The file holds {count} of {request.pictures} pictures.")
-    yield Finding(min(contrast) >= MIN_CONTRAST, f"The flattest picture has a contrast of {min(contrast):.0f} levels.")
+    yield Finding(count == request.pictures, f"The file holds {count} of {request.pictures} frames.")
+    yield Finding(min(contrast) >= MIN_CONTRAST, f"The flattest frame has a contrast of {min(contrast):.0f} levels.")
     space, motion = float(np.median(across)), float(np.median(onward))
     yield Finding(
         min(space, motion) >= MIN_COHERENCE,
-        f"Neighbouring pixels correlate at {space:.2f} and neighbouring pictures at {motion:.2f}; noise gives less.",
+        f"Neighbouring pixels correlate at {space:.2f} and neighbouring frames at {motion:.2f}; noise gives less.",
     )
     if result.trace.capacity:
         fired = float((result.trace.scores[1:] > 0).float().mean())
         yield Finding(fired < 0.9, f"{fired:.1%} of patches scored as new; ordinary footage gives about 8%.")
 
-    frames = min(request.latent_frames, 3 * request.backbone.block)
-    shorter = replace(request, pictures=frames_in(frames))
+    shorter = replace(request, pictures=request.backbone.frames_before(min(request.blocks, 3)))
     again = generate(models, shorter, tuning=Tuning(cache_in_ram=True, decoder_in_ram=True)).latents
-    gap = float((again - result.latents[:, :frames]).norm() / again.norm())
+    gap = float((again - result.latents[:, : shorter.latent_frames]).norm() / again.norm())
     yield Finding(gap == 0, f"A shorter run with its caches in RAM differs by {gap:.1e}.")
 
 

@@ -42,7 +42,7 @@ def plain_rollout(model: Transformer, request: Request, score: Callable[[Tensor]
         patches = [token % tokens for token in (*seen, *range(3 * tokens))]
         positions = torch.tensor([(t, *divmod(p, grid.cols)) for t, p in zip(times, patches, strict=True)])
         bias = torch.zeros(len(positions))
-        bias[: tokens if index else 0] = math.log(settings.sink_strength or 1)
+        bias[: tokens if index else 0] = math.log(settings.sink_strength)
         past = (kept, torch.tensor(seen, dtype=torch.long, device=model.device))
         context = (texts, past, _rope(positions).to(model.device), bias.to(model.device, model.dtype))
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.models.optical_flow import raft_small
 
-from ..geometry import MAX_SECONDS, frames_for
+from ..geometry import FPS, MAX_SECONDS
 from ..memory import MemorySettings
 from ..model.load import build_transformer
 from ..model.skeleton import WanShape, WanSkeleton
@@ -60,7 +60,7 @@ class Workload:
     def request(self, memory: MemorySettings | None = None) -> Request:
         """A video too long to finish, so that every block that is timed has its clean pass."""
         prompt = Prompt(torch.randn(64, self.shape.text_dim, generator=torch.Generator().manual_seed(0)))
-        frames = frames_for(MAX_SECONDS / 10)
+        frames = MAX_SECONDS // 10 * FPS
         return Request((prompt,), frames, self.width, self.height, memory=memory or MemorySettings())
 
 

@@ -21,7 +21,7 @@ COMMANDS = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise RecapError(f"{message}. See '{self.prog} --help'.")
 
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("recap_core").setLevel(logging.INFO)
-    parser = _Parser(prog="recap", description="Minutes-long video from a causal Wan model, in fixed memory.")
+    parser = Parser(prog="recap", description="Minutes-long video from a causal Wan model, in fixed memory.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     try:
         for name, summary in COMMANDS.items():

@@ -15,6 +15,7 @@ from ..devices import device_name, peak_ram
 from ..errors import check_range
 from ..files import write_json
 from ..geometry import Grid
+from ..job.load import device_and_dtype
 from ..model.backends import CHOICES, choose_backend
 from ..model.skeleton import WanShape
 from ..vae.wan import FULL_WIDTH
@@ -48,7 +49,7 @@ def _size(text: str) -> tuple[int, int]:
 
 
 def run(args: argparse.Namespace) -> None:
-    device, dtype = options.device_and_dtype(args)
+    device, dtype = device_and_dtype(args.device, args.dtype)
     cpu = device.type == "cpu"
     for name in ("layers", "decoder_width", "blocks"):
         if getattr(args, name) is not None:

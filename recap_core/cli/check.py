@@ -2,7 +2,6 @@
 
 import argparse
 import traceback
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -10,25 +9,27 @@ import torch
 from ..bench.checkup import check_run, describe_machine
 from ..errors import RecapError
 from ..files import atomic
-from ..geometry import frames_for
+from ..job.build import build_request
+from ..job.load import device_and_dtype, embed_texts, load_models
 from ..model.text import read_prompts
-from ..presets import BACKBONES
-from ..request import Prompt, Request
+from ..request import Prompt
+from ..spec.models import ModelSpec
+from ..spec.video import VideoSpec
 from . import options
+from .direction import read_embeds
 from .outputs import add_overwrite_option, check_outputs
 
 PROMPT = "A red fox trots through a snowy birch forest at dawn, in a steady tracking shot."
+SECONDS = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--output", type=options.path, default=Path("recap-check"), metavar="DIR", help="default: %(default)s")
-    add("--seconds", type=float, default=5, metavar="S", help="default: %(default)s")
     add("--prompt-embeds", type=options.path, metavar="FILE", help="use these, and no text encoder")
     add_overwrite_option(parser)
     options.add_model_options(parser)
-    options.add_memory_options(parser)
-    options.add_novelty_options(parser)
+    options.add_video_options(parser, SECONDS)
     options.add_tuning_options(parser)
 
 
@@ -42,15 +43,16 @@ def run(args: argparse.Namespace) -> None:
         print(lines[-1], flush=True)
 
     try:
-        for line in describe_machine(*options.device_and_dtype(args)):
+        for line in describe_machine(*device_and_dtype(args.device, args.dtype)):
             say(line)
-        files = (f"{name} {path.name}" for name in ("checkpoint", "lora", "vae") if (path := getattr(args, name)))
-        say(", ".join((f"backbone {args.backbone}", *files, f"flow {args.flow}")))
-        draft, tuning = _draft(args), options.tuning(args)
-        embeds = options.read_embeds(args.prompt_embeds) if args.prompt_embeds else None
-        options.check_files(args)
-        models = options.load_models(args, pictures=True, bank=draft.start_memory().bank is not None)
-        request = replace(draft, prompts=(Prompt(_encode(args) if embeds is None else embeds),))
+        spec, tuning = options.model_spec(args), options.tuning(args)
+        files = (file.name for file in (spec.checkpoint, *spec.loras, spec.vae) if file)
+        say(", ".join((f"backbone {spec.backbone.name}", *files, f"flow {spec.scorer.flow.method}")))
+        wanted = options.video_spec(args, spec.backbone, VideoSpec(spec.backbone, SECONDS))
+        embeds = read_embeds(args.prompt_embeds, spec.backbone) if args.prompt_embeds else None
+        models = load_models(spec, scorer=wanted.has_bank)
+        negative = embed_texts(spec, [""])[0] if spec.backbone.guided else None
+        request = build_request(wanted, [Prompt(_encode(spec) if embeds is None else embeds)], negative=negative)
         for finding in check_run(models, request, tuning, video, args.overwrite):
             say(f"{'ok    ' if finding.passed else 'FAILED'} {finding.text}")
     except Exception as error:  # whatever goes wrong is what the report is for
@@ -62,12 +64,6 @@ def run(args: argparse.Namespace) -> None:
     print(f"All is well. Watch {video} to be sure; the report is {report}.")
 
 
-def _draft(args: argparse.Namespace) -> Request:
-    backbone = BACKBONES[args.backbone]
-    pictures, memory = frames_for(args.seconds), options.memory_settings(args)
-    return Request((Prompt(torch.empty(0)),), pictures, *backbone.size, backbone=backbone, memory=memory)
-
-
-def _encode(args: argparse.Namespace) -> torch.Tensor:
-    known = BACKBONES[args.backbone].prompts
-    return options.embed_texts(args, [min(read_prompts(known)) if known else PROMPT])[0]
+def _encode(spec: ModelSpec) -> torch.Tensor:
+    known = spec.backbone.prompts
+    return embed_texts(spec, [min(read_prompts(known)) if known else PROMPT])[0]

@@ -9,7 +9,7 @@ from ..memory.policy import BASELINE, MemorySettings
 from ..mini.model import load_models
 from ..mini.panels import NOTICE, VIDEO_SIZE, contact_sheet, video_pictures
 from ..mini.story import Story, Take, Verdict
-from ..request import MAX_SEED
+from ..spec.seeds import MAX_SEED
 from ..video.writer import VideoWriter
 from .options import path
 from .outputs import add_overwrite_option, check_outputs

@@ -2,46 +2,44 @@
 
 import argparse
 import logging
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import RecapError
 from ..files.names import PARTIAL, RUN, free_names
 from ..generate import generate
-from ..job.seeds import parse_seeds
+from ..job.load import check_files, load_models
 from ..journal import Journal
 from ..latents import save_latents
 from ..notes import notes
-from ..presets import BACKBONES
-from ..request import Models, Request, Tuning
-from ..rollout import check_model
-from ..sampling.block import Block
-from ..sampling.fit import place
-from . import helios, options
-from .countdown import seconds_left
+from ..presets import HeliosBackbone
+from ..request import Request, Tuning
+from ..rollout import AnyModels, check_models
+from ..runs import Run
+from ..spec.models import ModelSpec
+from ..spec.seeds import parse_seeds
+from . import options
 from .direction import Direction, add_direction_options
 from .options import path
 from .outputs import add_overwrite_option, check_mp4, check_outputs
+from .progress import progress_bar
 
 log = logging.getLogger(__name__)
 
-ADVICE = "To go on, pass that folder to --continue, with the same model, memory and novelty options."
+ADVICE = "To go on, pass that folder to --continue."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_direction_options(parser)
+    options.add_video_options(parser)
     add = parser.add_argument_group("results").add_argument
     add("--output", type=path, metavar="FILE.mp4", help="default: recap.mp4, numbered if that is taken")
     add("--save-latents", type=path, metavar="FILE.latent", help="ComfyUI's Load Latent opens it")
     add("--save-trace", type=path, metavar="FILE", help="what the bank admitted and evicted")
     add("--save-run", type=path, metavar="NAME.run", help="keep the run, for --continue or --carry-bank")
     add_overwrite_option(parser)
-    options.add_model_options(parser, [*BACKBONES, "helios"])
-    options.add_memory_options(parser)
-    options.add_novelty_options(parser)
+    options.add_model_options(parser)
     options.add_tuning_options(parser)
-    helios.add_options(parser)
 
 
 @dataclass(frozen=True)
@@ -54,17 +52,28 @@ class _Results:
     run: Path | None
 
     @classmethod
-    def checked(cls, args: argparse.Namespace, tag: str) -> "_Results":
+    def checked(cls, args: argparse.Namespace, models: ModelSpec, tag: str) -> "_Results":
         check_mp4(args.output)
+        helios = isinstance(models.backbone, HeliosBackbone)
+        if helios and args.save_latents:
+            raise RecapError("--save-latents does not apply to Helios, whose latents no stock VAE decodes as one clip.")
         if args.save_run and args.save_run.suffix != RUN:
             raise RecapError(f"--save-run names a folder that ends in {RUN}, not {args.save_run.name!r}.")
         names = (args.output, args.save_latents, args.save_trace, args.save_run)
         results = cls(*(name and name.parent / (name.stem + tag + name.suffix) for name in names))
         if not (results.video or results.latents):  # a name that no unfinished run is using either
-            results = replace(results, video=free_names(Path(f"recap{tag}"), ".mp4", RUN, PARTIAL)[0])
+            stem = Path(("helios" if helios else "recap") + tag)
+            results = replace(results, video=free_names(stem, ".mp4", RUN, PARTIAL)[0])
         if results.run and results.run.exists():
             raise RecapError(f"{results.run} exists, and a run is never replaced. Choose another name.")
-        inputs = (args.checkpoint, args.lora, args.vae, args.flow_weights, args.prompt_embeds, args.timeline)
+        inputs = (
+            models.checkpoint,
+            *models.loras,
+            models.vae,
+            models.scorer.flow.weights,
+            args.prompt_embeds,
+            args.timeline,
+        )
         check_outputs(
             results.video, results.latents, results.trace, results.run, overwrite=args.overwrite, inputs=inputs
         )
@@ -84,38 +93,38 @@ class _Results:
 
 
 def run(args: argparse.Namespace) -> None:
-    if helios.chosen(args):
-        helios.run(args)
-        return
-    direction, tuning = Direction(args), options.tuning(args)
-    draft = direction.draft()
-    tags = {seed: f"-seed{seed}" for seed in parse_seeds(args.seeds)} if args.seeds is not None else {draft.seed: ""}
-    takes = {seed: _Results.checked(args, tag) for seed, tag in tags.items()}
+    direction, tuning = Direction.read(args), options.tuning(args)
+    spec, video = direction.models, direction.video
+    tags = {seed: f"-seed{seed}" for seed in parse_seeds(args.seeds)} if args.seeds is not None else {video.seed: ""}
+    takes = {seed: _Results.checked(args, spec, tag) for seed, tag in tags.items()}
 
-    pictures, bank = any(results.video for results in takes.values()), draft.start_memory().bank is not None
-    options.check_files(args, vae=pictures or bank or bool(args.start or args.pin))
-    models = options.load_models(args, pictures=pictures, bank=bank)
-    place(models, draft, tuning)  # these two refuse what they can before the text encoder is loaded
-    check_model(models, draft)
+    if direction.needs_encoder:
+        check_files(spec)
+    models = load_models(spec, decoder=any(results.video for results in takes.values()), scorer=video.has_bank)
+    past = direction.start.past if isinstance(direction.start, Run) else None
+    check_models(models, video, tuning, past)  # before the text encoder is loaded
     request = direction.request()
+    for line in options.idle_options(args, spec.scorer if video.has_bank else None):
+        log.warning("%s", line)
     for seed, results in takes.items():
         _make(models, replace(request, seed=seed), tuning, results, args.overwrite)
 
 
-def _make(models: Models, request: Request, tuning: Tuning, results: _Results, overwrite: bool) -> None:
-    start = time.perf_counter()
-
-    def report(block: Block) -> None:
-        done = block.index + 1
-        log.info("Block %d of %d, %.0f s to go", done, request.blocks, seconds_left(start, done, request.blocks))
-
+def _make(models: AnyModels, request: Request, tuning: Tuning, results: _Results, overwrite: bool) -> None:
     with Journal(results.stem, keep=results.run is not None, advice=ADVICE) as journal:
         for line in notes(request):
             log.info("%s", line)
         log.info("If this stops early, the finished part is in %s. %s", journal.folder, ADVICE)
-        result = generate(
-            models, request, results.video, tuning=tuning, on_block=report, journal=journal, overwrite=overwrite
-        )
+        with progress_bar(request.blocks, "block") as bar:
+            result = generate(
+                models,
+                request,
+                results.video,
+                tuning=tuning,
+                on_block=lambda block: bar.update(),
+                journal=journal,
+                overwrite=overwrite,
+            )
         if results.latents:
             save_latents(results.latents, result.latents)
         if results.trace:

@@ -7,6 +7,7 @@ import torch
 from ..devices import pick_device
 from ..files import write_tensors
 from ..geometry import FPS
+from ..job.load import load_scorer
 from ..novelty.inspect import at_native_size, score_pictures
 from ..video.reader import VideoReader
 from . import options
@@ -29,7 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     video, device = VideoReader(args.video, FPS), pick_device(args.device)
     check_outputs(args.save_scores, overwrite=args.overwrite, inputs=(args.video, args.flow_weights))
-    scores = torch.cat(list(score_pictures(at_native_size(video), options.load_scorer(args, device)(0), device)))
+    scores = torch.cat(
+        list(score_pictures(at_native_size(video), load_scorer(options.scorer_spec(args), device)(0), device))
+    )
     if args.save_scores:
         write_tensors(args.save_scores, {"scores": scores}, "scores", 1)
     latent_frames, rows, cols = scores.shape

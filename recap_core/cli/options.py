@@ -1,51 +1,48 @@
-"""Options that several commands share, and the models and settings that they name."""
+"""Options that several commands share, and the specs that they make.
+
+An option that was not given is None, and leaves the value of a `base` spec: a run's own, or the default.
+"""
 
 import argparse
-import logging
 import re
-from collections.abc import Collection, Sequence
-from functools import partial
-from pathlib import Path
+from dataclasses import replace
+from typing import TypeVar
 
-import torch
-from torch import Tensor
-
-from ..devices import DTYPES, pick_device, pick_dtype, release_memory
-from ..dino import DINO_REPO, load_dino
+from ..devices import DTYPES
+from ..dino import DINO_REPO
 from ..errors import RecapError, check_range
-from ..files import read_tensor, read_tensors
 from ..files.names import typed_path
-from ..hub import TEXT_ENCODER_REPO, WAN_VAE, HubFile
+from ..helios.model import backbone_of
+from ..hub import TEXT_ENCODER_REPO
 from ..memory import POLICIES
 from ..memory.policy import BASELINE, MemorySettings
-from ..model.checkpoint import read_checkpoint
-from ..model.load import load_transformer
-from ..model.lora import read_lora
-from ..model.skeleton import WanShape
-from ..model.text import encode_prompts, fit_embeds, read_prompts
-from ..novelty.admission import ADMISSIONS, Supplies, open_admission
-from ..novelty.flow import RAFT_ITERATIONS, Flow, Raft, dis, fetch_raft, load_raft
-from ..novelty.scorer import NoveltySettings, ScorerMaker
-from ..presets import BACKBONES
-from ..request import Models, Tuning
-from ..vae.stream import build_decoder
+from ..novelty.admission import ADMISSIONS
+from ..presets import EVERY_BACKBONE, Backbone, HeliosBackbone
+from ..request import Tuning
+from ..spec.models import ATTENTIONS, FLOWS, FlowSpec, ModelSpec, ScorerSpec
+from ..spec.video import VideoSpec, seconds_for
 
-log = logging.getLogger(__name__)
-
+T = TypeVar("T")
 
 path = typed_path  # the type of every option that names a file
 
 
+def _or(given: T | None, default: T) -> T:
+    return default if given is None else given
+
+
+def model_source(text: str) -> str:
+    """A folder, by its whole path so that workers and later runs find it, or else a hub name."""
+    return str(path(text).absolute()) if text and path(text).is_dir() else text
+
+
 def _text_encoder(text: str) -> str:
-    source = path(text)
-    if source.is_dir():
-        return str(source)
-    if source.exists() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", text):
+    if not path(text).is_dir() and (path(text).exists() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", text)):
         raise RecapError(
             f"--text-encoder takes a folder in transformers' layout, or a hub name such as {TEXT_ENCODER_REPO}. "
             f"{text} is neither."
         )
-    return text
+    return model_source(text)
 
 
 def add_device_options(parser: argparse.ArgumentParser, dtype: bool = True) -> None:
@@ -54,154 +51,149 @@ def add_device_options(parser: argparse.ArgumentParser, dtype: bool = True) -> N
         parser.add_argument("--dtype", choices=DTYPES, help="default: 16 bits on a GPU, float32 on a CPU")
 
 
-def device_and_dtype(args: argparse.Namespace) -> tuple[torch.device, torch.dtype]:
-    device = pick_device(args.device)
-    return device, DTYPES[args.dtype] if args.dtype else pick_dtype(device)
-
-
 def add_flow_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("optical flow").add_argument
-    add("--flow", choices=("raft", "dis"), default="raft", help="dis is weaker but needs no download")
+    add("--flow", choices=FLOWS, help="default: raft; dis is weaker but needs no download")
     add("--flow-weights", type=path, metavar="FILE", help="for raft (default: torchvision's RAFT-small)")
-    add("--flow-iterations", type=int, default=RAFT_ITERATIONS, metavar="N", help="default: %(default)s")
+    add("--flow-iterations", type=int, metavar="N", help=f"for raft (default: {FlowSpec.iterations})")
 
 
-def load_flow(args: argparse.Namespace, device: torch.device) -> Flow:
-    if args.flow == "dis":
-        return dis
-    check_range("--flow-iterations", args.flow_iterations, 1, 32)
-    return Raft(load_raft(args.flow_weights or fetch_raft()).to(device), args.flow_iterations)
+def flow_spec(args: argparse.Namespace, base: FlowSpec | None = None) -> FlowSpec:
+    base = base or FlowSpec()
+    method = _or(args.flow, "raft" if args.flow_weights else base.method)
+    return FlowSpec(method, _or(args.flow_weights, base.weights), _or(args.flow_iterations, base.iterations))
 
 
 def add_novelty_options(parser: argparse.ArgumentParser) -> None:
     add_flow_options(parser)
     add = parser.add_argument_group("novelty").add_argument
-    add("--admission", choices=ADMISSIONS, default="flow", help="what enters the bank (default: %(default)s)")
-    add("--dino", default=DINO_REPO, metavar="DIR", help="for dino: a folder or a hub name (default: %(default)s)")
-    add("--entry-boost", action="store_true", help="favour subjects that cross the border")
-    add("--every-picture", action="store_true", help="follow all pictures, not one in four")
+    add("--admission", choices=ADMISSIONS, help="what enters the bank (default: flow, the paper's rule)")
+    add("--dino", type=model_source, metavar="DIR", help=f"for dino: a folder or a hub name (default: {DINO_REPO})")
+    add("--entry-boost", action="store_true", default=None, help="favour subjects that cross the border")
+    add("--every-picture", action="store_true", default=None, help="follow every frame, not one in four")
 
 
-def load_scorer(args: argparse.Namespace, device: torch.device) -> ScorerMaker:
-    supplies = Supplies(
-        flow=partial(load_flow, args, device),
-        dino=partial(load_dino, args.dino, device),
-        settings=NoveltySettings(args.entry_boost, args.every_picture),
+def scorer_spec(args: argparse.Namespace, base: ScorerSpec | None = None) -> ScorerSpec:
+    base = base or ScorerSpec()
+    return ScorerSpec(
+        _or(args.admission, base.admission),
+        flow_spec(args, base.flow),
+        _or(args.dino, base.dino),
+        _or(args.entry_boost, base.entry_boost),
+        _or(args.every_picture, base.every_frame),
     )
-    return open_admission(args.admission, supplies)
+
+
+def idle_options(args: argparse.Namespace, scorer: ScorerSpec | None) -> list[str]:
+    """A line for each novelty option that was given and can have no effect."""
+    flow = scorer is not None and scorer.admission == "flow"
+    raft = flow and scorer is not None and scorer.flow.method == "raft"
+    acts = {"admission": scorer, "dino": scorer and scorer.admission == "dino", "flow_weights": raft}
+    acts |= {"flow_iterations": raft, "flow": flow, "entry_boost": flow, "every_picture": flow}
+    reason = "this admission rule and flow method do not use it" if scorer else "there is no bank"
+    idle = (name for name, used in acts.items() if not used and getattr(args, name) is not None)
+    return [f"--{name.replace('_', '-')} has no effect: {reason}." for name in idle]
 
 
 def add_memory_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("memory (counts are latent frames, of 4 pictures each)").add_argument
-    add("--memory", choices=POLICIES, default="recap", help="default: %(default)s")
-    add("--sink-strength", type=float, metavar="X", help="default: 5 with recap; 1 is off")
+    add = parser.add_argument_group("memory (counts are latent frames, of 4 frames each)").add_argument
+    add("--memory", choices=POLICIES, help="default: recap")
+    add("--sink-strength", type=float, metavar="X", help="default: 5 with recap; 1 is not reinforced")
     add("--bank-frames", type=float, metavar="X", help="default: 1 with recap; 0 is off")
     add("--window", type=int, metavar="N", help="sink and block included (default: the backbone's)")
     add("--sink-frames", type=int, metavar="N", help="default: the backbone's, and at least 1 with RECAP")
     add("--positions", choices=("window", "absolute"), help="default: the backbone's")
 
 
-def memory_settings(args: argparse.Namespace) -> MemorySettings:
+def _memory(args: argparse.Namespace, base: MemorySettings) -> MemorySettings:
     """RECAP's defaults hold only where it is the memory, so a rival refuses nothing but what was asked for."""
-    if args.memory != "recap" and getattr(args, "admission", "flow") != "flow":
-        raise RecapError(f"--admission chooses what enters RECAP's bank, and the memory {args.memory} has none.")
-    defaults = MemorySettings() if args.memory == "recap" else BASELINE
-    strength = defaults.sink_strength if args.sink_strength is None else args.sink_strength
+    if args.memory not in (None, base.policy):
+        base = replace(MemorySettings() if args.memory == "recap" else BASELINE, policy=args.memory)
+    if base.policy != "recap" and args.admission not in (None, "flow"):
+        raise RecapError(f"--admission chooses what enters RECAP's bank, and the memory {base.policy} has none.")
     return MemorySettings(
-        policy=args.memory,
-        sink_strength=None if strength == 1 else strength,
-        bank_frames=defaults.bank_frames if args.bank_frames is None else args.bank_frames,
-        window=args.window,
-        sink_frames=args.sink_frames,
-        positions=args.positions,
+        base.policy,
+        _or(args.sink_strength, base.sink_strength),
+        _or(args.bank_frames, base.bank_frames),
+        _or(args.window, base.window),
+        _or(args.sink_frames, base.sink_frames),
+        _or(args.positions, base.positions),
     )
 
 
-def add_model_options(parser: argparse.ArgumentParser, backbones: Collection[str] = BACKBONES) -> None:
+def add_video_options(parser: argparse.ArgumentParser, seconds: float = VideoSpec.seconds) -> None:
+    length = parser.add_mutually_exclusive_group().add_argument
+    length("--seconds", type=float, metavar="S", help=f"the total, any start included (default: {seconds})")
+    length("--frames", type=int, metavar="N", help="the length in frames, at the backbone's rate")
+    add = parser.add_argument
+    add("--width", type=int, metavar="W", help="default: the backbone's, such as 832")
+    add("--height", type=int, metavar="H", help="default: the backbone's, such as 480")
+    add_memory_options(parser)
+
+
+def video_spec(args: argparse.Namespace, backbone: Backbone, base: VideoSpec, seed: int | None = None) -> VideoSpec:
+    return VideoSpec(
+        backbone,
+        _or(args.seconds, base.seconds) if args.frames is None else seconds_for(args.frames, backbone),
+        _or(args.width, base.width),
+        _or(args.height, base.height),
+        _or(seed, base.seed),
+        _memory(args, base.memory),
+    )
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("models (default: the published files, downloaded once)").add_argument
-    add("--backbone", choices=backbones, default="self-forcing", help="default: %(default)s")
-    add("--checkpoint", type=path, metavar="FILE", help=".pt or .safetensors")
-    add("--lora", type=path, metavar="FILE")
-    add("--vae", type=path, metavar="FILE", help="the Wan 2.1 VAE, or the lossy taew2_1")
+    add("--backbone", choices=EVERY_BACKBONE, help=f"default: {ModelSpec.backbone.name}")
+    add("--checkpoint", type=path, metavar="FILE", help=".pt, .safetensors, or a folder in diffusers' layout")
+    add("--lora", type=path, action="append", metavar="FILE", help="on top of the backbone's own; may be repeated")
+    add("--vae", type=path, metavar="FILE", help="the backbone's VAE, or a lossy one such as taew2_1")
+    add("--text-encoder", type=_text_encoder, metavar="DIR", help="UMT5 in transformers' layout")
+    add("--fp8", action="store_true", default=None, help="lossy: the backbone's matrices in 8 bits")
     add(
-        "--text-encoder",
-        type=_text_encoder,
-        default=TEXT_ENCODER_REPO,
-        metavar="DIR",
-        help="UMT5 in transformers' layout",
+        "--attention", choices=ATTENTIONS, help="default: exact; sage and int8 are lossy, and quicker on a GeForce card"
     )
-    add("--fp8", action="store_true", help="lossy: store the backbone's matrices in 8 bits")
     add_device_options(parser)
+    add_novelty_options(parser)
+    add = parser.add_argument_group("with --backbone helios, whose --checkpoint is a folder").add_argument
+    add("--steps", type=int, metavar="N", help="in each stage (default: 50, 20 and 2 for Base, Mid and Distilled)")
+    add("--guidance", type=float, metavar="X", help="for Base and Mid (default: 5)")
+    add("--offload", action=argparse.BooleanOptionalAction, help="default: if the weights do not fit the device")
 
 
-def check_files(args: argparse.Namespace, *, vae: bool = True) -> None:
-    """Refuse a wrong model file before anything is downloaded or loaded. The files are mapped, not read."""
-    if vae and args.vae:
-        build_decoder(read_tensors(args.vae), torch.device("meta"), torch.float32, args.vae.name)
-    if args.checkpoint:
-        weights = read_checkpoint(args.checkpoint, BACKBONES[args.backbone])
-        if args.lora:
-            read_lora(args.lora, weights)
-    elif args.lora:
-        read_tensors(args.lora)
-
-
-def read_embeds(file: Path) -> Tensor:
-    return fit_embeds(read_tensor(file, "prompt_embeds"), WanShape.text_dim)
-
-
-def load_models(args: argparse.Namespace, *, pictures: bool, bank: bool) -> Models:
-    """Only what the run needs, smallest first."""
-    backbone, (device, dtype) = BACKBONES[args.backbone], device_and_dtype(args)
-    if backbone.terms and not args.checkpoint:
-        log.warning("%s: %s", backbone.name, backbone.terms)
-    scorer = load_scorer(args, device) if bank else None
-    decoder = None
-    if pictures or bank:
-        vae = _local(args.vae or backbone.vae or WAN_VAE, "--vae")
-        decoder = build_decoder(read_tensors(vae), device, dtype, vae.name)
-    lora = args.lora or backbone.lora
-    transformer = load_transformer(
-        _local(args.checkpoint or backbone.checkpoint, "--checkpoint"),
-        device,
-        dtype,
-        backbone=backbone,
-        loras=[_local(lora, "--lora")] if lora else [],
-        fp8=args.fp8,
+def model_spec(args: argparse.Namespace, base: ModelSpec | None = None) -> ModelSpec:
+    base = base or ModelSpec()
+    if args.backbone not in (None, base.backbone.name):
+        base = ModelSpec(EVERY_BACKBONE[args.backbone])
+    return ModelSpec(
+        _backbone(args, base.backbone),
+        _or(args.checkpoint, base.checkpoint),
+        tuple(_or(args.lora, base.loras)),
+        _or(args.vae, base.vae),
+        _or(args.text_encoder, base.text_encoder),
+        scorer_spec(args, base.scorer),
+        _or(args.fp8, base.fp8),
+        _or(args.attention, base.attention),
+        _or(args.dtype, base.dtype),
+        args.device,
     )
-    return Models(transformer, decoder, scorer)
 
 
-def _local(file: Path | HubFile, option: str) -> Path:
-    return file if isinstance(file, Path) else file.fetch(option)
-
-
-def embed_texts(args: argparse.Namespace, texts: Sequence[str]) -> list[Tensor]:
-    backbone = BACKBONES[args.backbone]
-    if backbone.prompts:
-        known = read_prompts(backbone.prompts)
-        if unknown := [text for text in texts if text not in known]:
-            raise RecapError(f"{backbone.name} does not know {unknown[0]!r}. It knows: {'; '.join(known)}.")
-        return [known[text] for text in texts]
-    device, dtype = device_and_dtype(args)
-    embeds = encode_prompts(texts, args.text_encoder, device, dtype)
-    release_memory(device)
-    return embeds
+def _backbone(args: argparse.Namespace, backbone: Backbone) -> Backbone:
+    if isinstance(backbone, HeliosBackbone):
+        found = backbone_of(args.checkpoint) if args.checkpoint else backbone
+        return (backbone if found.variant == backbone.variant else found).with_settings(args.steps, args.guidance)
+    if given := [name for name in ("steps", "guidance", "offload") if getattr(args, name) is not None]:
+        raise RecapError(f"--{given[0]} does not apply to --backbone {backbone.name}.")
+    return backbone
 
 
 def add_tuning_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("speed and memory").add_argument
-    add(
-        "--compile",
-        action="store_true",
-        help="torch.compile, with CUDA graphs; the first block takes minutes",
-    )
-    add("--overlap", action="store_true", help="on a GPU, decode and score beside the clean pass")
     add("--free-memory", type=float, metavar="GB", help="device memory to use besides the weights")
 
 
 def tuning(args: argparse.Namespace) -> Tuning:
     if args.free_memory is not None:
         check_range("--free-memory", args.free_memory, 0, 100_000)
-    free = None if args.free_memory is None else args.free_memory * 1e9
-    return Tuning(free_bytes=free, compile=args.compile, overlap=args.overlap)
+    return Tuning(free_bytes=None if args.free_memory is None else args.free_memory * 1e9, weights_in_ram=args.offload)

@@ -2,26 +2,28 @@
 
 import argparse
 import logging
-import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ..errors import RecapError, check_range, require
 from ..evaluate.figures import VERSION
 from ..evaluate.focus import Focus
+from ..evaluate.load import MeasureSpec, load_instruments
 from ..evaluate.measure import check_size
-from ..job.seeds import parse_seeds
+from ..job.load import check_files
+from ..spec.seeds import parse_seeds
 from ..sweep import cluster, vbench
-from ..sweep.jobs import check_scorers, make_jobs, request_for
+from ..sweep.digests import digest, folder_or_name
+from ..sweep.jobs import check_scorers, check_script, make_jobs
 from ..sweep.prompts import read_scripts
 from ..sweep.results import FILES, REPORT, Results
-from ..sweep.settings import add_setting_options, chosen, deciding, digest, parse_settings
 from ..sweep.store import Take, plan
-from ..sweep.studies import STUDIES
 from ..sweep.worker import Outcome, Worker
 from . import evaluate, options
-from .countdown import seconds_left
 from .outputs import add_overwrite_option, check_outputs
+from .progress import progress_bar
+from .settings import add_setting_options, parse_settings
+from .studies import STUDIES
 
 log = logging.getLogger(__name__)
 
@@ -46,27 +48,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     focus = evaluate.focus(args)
     takes = _plan(args, focus)
-    require("scipy", "evaluate")
+    require("scipy")
     # An earlier sweep's tables can be made again from its videos, so they need no --overwrite.
     ours = any(args.output.glob("videos/*/*.trace"))
     check_outputs(*(args.output / name for name in FILES), overwrite=args.overwrite or ours)
 
-    measuring = chosen(args, options.add_flow_options, evaluate.add_identity_options)
-    instruments = evaluate.load_instruments(args)
+    measuring = evaluate.measure_spec(args)
+    instruments = load_instruments(measuring)
     models = instruments.names()
-    method = digest(VERSION, deciding(measuring), [name is not None for name in models.values()])
+    method = digest(VERSION, _deciding(measuring, args), [name is not None for name in models.values()])
     todo = [take for take in takes if take.findings(method) is None]
     check_scorers(todo)
     log.info("%d videos, of which %d are done.", len(takes), len(takes) - len(todo))
     try:
         if todo:
-            elsewhere = partial(evaluate.load_instruments, argparse.Namespace(device=args.device, **measuring))
+            elsewhere = partial(load_instruments, measuring)
             worker = Worker(elsewhere if args.ray else lambda: instruments, models)
-            start = time.perf_counter()
-            for done, (take, outcome) in enumerate(_work(args, worker, todo, focus), 1):
-                take.save(method, outcome)
-                left = seconds_left(start, done, len(todo))
-                log.info("Video %d of %d, %.0f min to go: %s", done, len(todo), left / 60, take.video)
+            with progress_bar(len(todo), "video") as bar:
+                for take, outcome in _work(args, worker, todo, focus):
+                    take.save(method, outcome)
+                    bar.update()
     finally:
         results = Results(args.output, takes, method, models)
         if results.done:
@@ -76,6 +77,14 @@ def run(args: argparse.Namespace) -> None:
         print("\nRun these in VBench's checkout and environment, then this command again to read the scores:")
         for column in results.columns:
             print(vbench.Export(args.output, [take for take, _ in column.findings]).write())
+
+
+def _deciding(measuring: MeasureSpec, args: argparse.Namespace) -> dict[str, object]:
+    """All that decides the figures of a video."""
+    flow = measuring.flow
+    facts = {"flow": flow.method, "flow_weights": flow.weights, "flow_iterations": flow.iterations}
+    focus = {"box": args.box, "mask": args.mask, "reappearance": args.reappearance}
+    return {**facts, **focus, "identity_model": folder_or_name(measuring.identity)}
 
 
 def _plan(args: argparse.Namespace, focus: Focus) -> list[Take]:
@@ -90,10 +99,10 @@ def _plan(args: argparse.Namespace, focus: Focus) -> list[Take]:
     if args.vbench:
         vbench.check_names(scripts)
     for setting in settings:
-        options.check_files(setting.args)
-        check_size(setting.request.width, setting.request.height, focus)
+        check_files(setting.models)
+        check_size(*setting.video.size, focus)
         for script in scripts:
-            request_for(setting, script, seeds[0])
+            check_script(setting, script)
     return plan(args.output, settings, scripts, seeds)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..geometry import FPS, FRAMES_PER_LATENT, frames_in
-from ..helios import request as helios
+from ..presets import HELIOS
 from ..trace import Trace
 from .figures import Findings, Missing
 
@@ -11,15 +11,16 @@ KEYS = ("bank_overlap", "bank_age", "bank_oldest")
 
 
 def measure_bank_of(trace: Trace | None, seconds: float, fps: float) -> Findings:
-    """A trace counts pictures: at its video's rate, or at its backbone's if the video has since been interpolated."""
+    """A trace counts frames at the rate at which its video was made, which may since have been interpolated."""
     if trace is None:
         return Findings.lacking(Missing("No trace was given."), *KEYS)
-    pictures = frames_in(len(trace.scores))
-    trimmed = max(trace.block_frames * FRAMES_PER_LATENT, helios.CHUNK_PICTURES)  # from the last block, at most
-    for rate in (fps, *sorted((FPS, helios.FPS), key=lambda rate: abs(pictures - rate * seconds))):
-        if -FRAMES_PER_LATENT <= pictures - rate * seconds <= trimmed + FRAMES_PER_LATENT:
+    frames = frames_in(len(trace.scores))
+    trimmed = max(trace.block_frames * FRAMES_PER_LATENT, HELIOS.frames_before(1))  # from the last block, at most
+    likely = (fps, *sorted((FPS, HELIOS.fps), key=lambda rate: abs(frames - rate * seconds)))
+    for rate in (trace.fps,) if trace.fps else likely:
+        if -FRAMES_PER_LATENT <= frames - rate * seconds <= trimmed + FRAMES_PER_LATENT:
             return measure_bank(trace, rate)
-    return Findings.lacking(Missing(f"The trace is of another video, with {pictures} pictures."), *KEYS)
+    return Findings.lacking(Missing(f"The trace is of another video, with {frames} frames."), *KEYS)
 
 
 def measure_bank(trace: Trace, fps: float = FPS) -> Findings:

@@ -25,3 +25,9 @@ def check_free(path: Path, overwrite: bool) -> None:
 def typed_path(text: str) -> Path:
     """A path as a user types it, where `~` is their home."""
     return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises on a name such as ~draft.mp4)
+
+
+def portable_path(path: Path) -> str:
+    """A path to store: it works from any folder, and does not give away the user's name."""
+    whole = path.absolute()
+    return f"~/{whole.relative_to(Path.home()).as_posix()}" if whole.is_relative_to(Path.home()) else str(whole)

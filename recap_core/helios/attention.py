@@ -2,7 +2,7 @@
 
 Helios keeps no K/V cache. Each pass embeds past latents again, and its tokens are
 
-    [ long history | mid history | anchor | latest frame | current chunk ]
+    [ long history | mid history | anchor | latest frame | current block ]
 
 The anchor is the video's first frame at time 0, so it is the sink. The bank adds keys and no queries.
 """
@@ -42,7 +42,7 @@ class RecapAttention:
 
     @contextmanager
     def storing(self, staying: Tensor, entering: Tensor) -> Iterator[None]:
-        """After the pass in this context, the bank is its entries `staying` and then the chunk's tokens `entering`."""
+        """After the pass in this context, the bank is its entries `staying` and then the block's tokens `entering`."""
         self._turnover = staying, entering
         try:
             yield
@@ -50,21 +50,21 @@ class RecapAttention:
             self._turnover = None
 
     def __call__(self, layer: Any, x: Tensor, _text: None, _mask: None, rotation: Tensor, current: int) -> Tensor:
-        q, unturned, v = (
+        q, unrotated, v = (
             part.unflatten(2, (layer.heads, -1))
             for part in (layer.norm_q(layer.to_q(x)), layer.norm_k(layer.to_k(x)), layer.to_v(x))
         )
-        q, k = self._rotate(q, rotation), self._rotate(unturned, rotation)
-        chunk = x.shape[1] - current
-        anchor = chunk - 2 * self._tokens
+        q, k = self._rotate(q, rotation), self._rotate(unrotated, rotation)
+        block = x.shape[1] - current
+        anchor = block - 2 * self._tokens
         bank_k, bank_v = self._bank.get(layer, (k[:, :0], v[:, :0]))
 
         if self._turnover is not None:
             staying, entering = self._turnover
             at_time_zero = rotation[:, anchor + entering % self._tokens]  # the anchor's own row and column
             self._bank[layer] = (
-                torch.cat([bank_k[:, staying], self._rotate(unturned[:, chunk + entering], at_time_zero)], dim=1),
-                torch.cat([bank_v[:, staying], v[:, chunk + entering]], dim=1),
+                torch.cat([bank_k[:, staying], self._rotate(unrotated[:, block + entering], at_time_zero)], dim=1),
+                torch.cat([bank_v[:, staying], v[:, block + entering]], dim=1),
             )
         if bank_k.shape[1]:
             k, v = torch.cat([k, bank_k], dim=1), torch.cat([v, bank_v], dim=1)

@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -13,6 +12,7 @@ import torch
 
 from ..devices import release_memory
 from ..errors import RecapError, require
+from ..presets import HELIOS_VARIANTS, HeliosBackbone
 from .schedulers import on_any_numpy
 
 REPO = "BestWishYsh/Helios-Distilled"
@@ -23,27 +23,6 @@ FILES = (INDEX, *(f"{part}/*" for part in PARTS))  # all that is read
 PIPELINES = {"HeliosPipeline": (), "HeliosPyramidPipeline": ("is_cfg_zero_star", "is_distilled")}
 SCHEDULERS = ("HeliosScheduler", "HeliosDMDScheduler")
 GAMMA = 0.33333  # at exactly 1/3 the pyramid's noise covariance is singular, and its Cholesky step can fail
-
-
-@dataclass(frozen=True)
-class Variant:
-    name: str
-    steps: int  # in each stage
-    stages: int
-    guidance: float
-    distilled: bool = False
-
-    def with_settings(self, steps: int | None, guidance: float | None) -> "Variant":
-        """None keeps the authors' value."""
-        if self.distilled and guidance not in (None, 1):
-            raise RecapError("Helios-Distilled has its guidance built in. Leave the guidance at its default.")
-        chosen: dict[str, Any] = {"steps": steps, "guidance": guidance}
-        return replace(self, **{name: value for name, value in chosen.items() if value is not None})
-
-
-BASE = Variant("Base", steps=50, stages=1, guidance=5.0)
-MID = Variant("Mid", steps=20, stages=3, guidance=5.0)
-DISTILLED = Variant("Distilled", steps=2, stages=3, guidance=1.0, distilled=True)
 
 
 def read_index(folder: Path) -> dict[str, Any]:
@@ -58,28 +37,45 @@ def read_index(folder: Path) -> dict[str, Any]:
     return index
 
 
-def variant_of(folder: Path) -> Variant:
+def backbone_of(folder: Path) -> HeliosBackbone:
     """It reads no weights, and refuses a folder that lacks a part."""
     index = read_index(folder)
     for part, patterns in PARTS.items():
         if lacking := [pattern for pattern in patterns if not any((folder / part).glob(pattern))]:
             raise RecapError(f"{folder.name} lacks {part}/{lacking[0]}. Download it from the same model page.")
-    return BASE if index["_class_name"] == "HeliosPipeline" else DISTILLED if index.get("is_distilled") else MID
+    pyramid = "Distilled" if index.get("is_distilled") else "Mid"
+    return HELIOS_VARIANTS["Base" if index["_class_name"] == "HeliosPipeline" else pyramid]
+
+
+def own_text_encoder(folder: Path) -> str | None:
+    """A whole Helios folder brings Wan's UMT5 along, which saves its download."""
+    whole = all(any(folder.glob(part)) for part in ("tokenizer/*", "text_encoder/*.safetensors"))
+    return str(folder) if whole else None
+
+
+def fetch_helios() -> Path:
+    hub = require("huggingface_hub")
+    try:
+        return Path(hub.snapshot_download(REPO, allow_patterns=list(FILES)))
+    except Exception as error:  # the hub's HTTP client and its errors differ between versions
+        raise RecapError(
+            f"Could not download {REPO} ({type(error).__name__}). Fetch it yourself and give it as the checkpoint."
+        ) from error
 
 
 def require_diffusers() -> ModuleType:
-    require("accelerate", "helios")
-    diffusers = require("diffusers", "helios")
+    require("accelerate")
+    diffusers = require("diffusers")
     if not hasattr(diffusers, "HeliosPyramidPipeline"):
         raise RecapError(f"diffusers {diffusers.__version__} has no Helios. Run: pip install -U diffusers")
     return diffusers
 
 
 class Helios:
-    """A pipeline without its text encoder. Between runs its weights are in host memory."""
+    """A pipeline without its text encoder. Between runs its weights are in RAM."""
 
     def __init__(self, folder: Path, dtype: torch.dtype) -> None:
-        index, self.variant = read_index(folder), variant_of(folder)
+        index, self.backbone = read_index(folder), backbone_of(folder)
         diffusers = require_diffusers()
         try:
             scheduler = on_any_numpy(getattr(diffusers, index["scheduler"][1])).from_pretrained(

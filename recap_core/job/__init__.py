@@ -1,1 +1,26 @@
-"""From what a user asks for to what a rollout takes. Nodes, commands and sweeps all come this way."""
+"""From what a user asks for to a video. Nodes, commands and sweeps all come this way."""
+
+from ..errors import RecapError
+from ..memory import MemorySettings
+from ..presets import BACKBONES
+from ..spec.models import FlowSpec, ModelSpec, ScorerSpec
+from ..spec.video import VideoSpec
+from .build import Reference, Start, build_request
+from .load import embed_texts, load_models
+from .make import make_video
+
+__all__ = [
+    "BACKBONES",
+    "FlowSpec",
+    "MemorySettings",
+    "ModelSpec",
+    "RecapError",
+    "Reference",
+    "ScorerSpec",
+    "Start",
+    "VideoSpec",
+    "build_request",
+    "embed_texts",
+    "load_models",
+    "make_video",
+]

@@ -22,15 +22,14 @@ class MemorySettings:
     """The defaults are the paper's. Counts are latent frames, and None leaves a size to the backbone."""
 
     policy: str = "recap"
-    sink_strength: float | None = 5.0  # lambda; None is off, and unlike 1 does not create a sink
+    sink_strength: float = 5.0  # lambda: how many times the sink counts; 1 is not reinforced
     bank_frames: float = 1.0  # the bank's size, in latent frames' worth of patches; 0 is off
     window: int | None = None
     sink_frames: int | None = None
     positions: Positions | None = None
 
     def __post_init__(self) -> None:
-        if self.sink_strength is not None:
-            check_range("The sink strength", self.sink_strength, MIN_STRENGTH, MAX_STRENGTH)
+        check_range("The sink strength", self.sink_strength, MIN_STRENGTH, MAX_STRENGTH)
         check_range("The bank's size in frames", self.bank_frames, 0, MAX_BANK_FRAMES)
         if self.window is not None:
             check_range("The window", self.window, 1, MAX_WINDOW)
@@ -40,7 +39,7 @@ class MemorySettings:
             raise RecapError(f"Positions are 'window' or 'absolute', not {self.positions!r}.")
 
 
-BASELINE = MemorySettings(sink_strength=None, bank_frames=0)
+BASELINE = MemorySettings(sink_strength=1, bank_frames=0)
 
 
 class Memory(ABC):

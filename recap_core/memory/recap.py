@@ -25,7 +25,7 @@ MAX_PINNED_FRAMES = 4  # latent frames' worth; the paper found banks of up to 4 
 class RecapMemory(Memory):
     def __init__(self, settings: MemorySettings, backbone: Backbone, grid: Grid) -> None:
         super().__init__(settings, backbone, grid)
-        wants_sink = settings.sink_strength is not None or settings.bank_frames > 0
+        wants_sink = settings.sink_strength != 1 or settings.bank_frames > 0
         self.sink = max(backbone.sink, int(wants_sink)) if settings.sink_frames is None else settings.sink_frames
         self.window = settings.window or backbone.window
         self.positions = settings.positions or backbone.positions
@@ -34,7 +34,7 @@ class RecapMemory(Memory):
                 f"A window of {self.window} latent frames cannot hold the block of {backbone.block} "
                 f"and the sink of {self.sink}. Use at least {self.sink + backbone.block}."
             )
-        if not self.sink and settings.sink_strength not in (None, 1):
+        if not self.sink and settings.sink_strength != 1:
             raise RecapError(
                 f"A sink of 0 latent frames leaves nothing to reinforce, but the sink strength is "
                 f"{settings.sink_strength:g}. Leave the sink's size at its default, or set the strength to 1."
@@ -58,7 +58,7 @@ class RecapMemory(Memory):
                 times=torch.cat([torch.zeros_like(patches), times]),
                 bank=len(patches),
                 sink=len(sink) * self.grid.tokens,
-                strength=self.settings.sink_strength or 1.0,
+                strength=self.settings.sink_strength,
             )
         )
         patches = layout.settle(first, count, prior + sink, len(patches))

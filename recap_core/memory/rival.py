@@ -16,7 +16,7 @@ class Rival(Memory):
 
     def __init__(self, settings: MemorySettings, backbone: Backbone, grid: Grid) -> None:
         super().__init__(settings, backbone, grid)
-        if settings.sink_strength not in (None, 1):
+        if settings.sink_strength != 1:
             raise self.refusal("has its own rule for the first latent frames. Switch RECAP's reinforced sink off")
         if settings.bank_frames:
             raise self.refusal("has its own long-term memory. Switch RECAP's novelty bank off")

@@ -83,7 +83,7 @@ class Story:
     def prompts(self) -> tuple[Prompt, ...]:
         known = read_prompts(PROMPTS)
         return tuple(
-            Prompt(known[prompt_text(self.scene, subject)][None], shot.start, cut=shot.start > 0)
+            Prompt(known[prompt_text(self.scene, subject)][None], frames_in(shot.start) / MINI.fps, cut=shot.start > 0)
             for subject, shot in zip(self.subjects, self.shots, strict=True)
         )
 

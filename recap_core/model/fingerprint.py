@@ -1,10 +1,11 @@
 """Telling one model from another by what it computes, whoever loaded it and however its LoRAs are applied."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..devices import DTYPES, device_name
 from ..geometry import LATENT_CHANNELS
@@ -31,6 +32,14 @@ class Fingerprint:
         text = model.read_text(torch.from_numpy(draw((1, 8, model.shape.text_dim))).float())
         output = model.velocity(latents, model.modulation([0.5]), text, _Alone())[0].cpu()
         return cls(output, str(model.dtype).removeprefix("torch."), device_name(model.device))
+
+    @classmethod
+    def of_weights(cls, module: nn.Module) -> "Fingerprint":
+        """For a model that takes no LoRA and is too large to move for a trial: a sample of all its weights."""
+        size, weights = (LATENT_CHANNELS, 1, 8, 8), [weight.detach().flatten() for weight in module.parameters()]
+        sample = torch.cat([weight[:: len(weight) // 16 + 1].float().cpu() for weight in weights])
+        picked = sample[torch.linspace(0, len(sample) - 1, math.prod(size)).long()]
+        return cls(picked.view(size), str(module.dtype).removeprefix("torch."), "any")
 
     def distance(self, other: "Fingerprint") -> float:
         return float((self.output - other.output).norm() / other.output.norm())

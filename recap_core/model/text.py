@@ -10,6 +10,7 @@ from torch import Tensor
 from ..devices import free_memory
 from ..errors import RecapError, require
 from ..files import read_tensors
+from ..files.names import typed_path
 from ..hub import HubFile
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,12 @@ def fit_embeds(embeds: Tensor, width: int) -> Tensor:
     return torch.nn.functional.pad(rows, (0, 0, 0, TEXT_TOKENS - len(rows)))[None]
 
 
+def live_rows(embeds: Tensor) -> Tensor:
+    """A prompt without the zero rows that pad it."""
+    rows = embeds.reshape(-1, embeds.shape[-1]).float().cpu()
+    return rows[: max(rows.any(dim=1).nonzero().flatten().tolist(), default=0) + 1].clone()
+
+
 def read_prompts(path: Path) -> dict[str, Tensor]:
     """Ready-made embeddings by their text. The file's few rows for each are repeated to fill all 512."""
     return {text: rows.float()[torch.arange(TEXT_TOKENS) % len(rows)] for text, rows in read_tensors(path).items()}
@@ -48,21 +55,25 @@ def encode_prompts(prompts: Sequence[str], source: str, device: torch.device, dt
     `source` is a hub name or a folder: a Wan pipeline with `text_encoder` and `tokenizer` inside, or
     a folder that holds the encoder and its tokenizer together.
     """
-    transformers = require("transformers", "text")
+    transformers = require("transformers")
     if dtype == torch.float16:
         device, dtype = torch.device("cpu"), torch.bfloat16
-    if not Path(source).is_dir():
-        HubFile(source, "text_encoder/config.json").fetch("--text-encoder, as a folder with the whole encoder")
+    if typed_path(source).is_dir():
+        source = str(typed_path(source))
+    else:
+        HubFile(source, "text_encoder/config.json").fetch("the text encoder, in a folder with the rest of it")
     flat = Path(source, "config.json").is_file()
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(source, subfolder="" if flat else "tokenizer")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            source, subfolder="" if flat else "tokenizer", trust_remote_code=False
+        )
         encoder, report = transformers.UMT5EncoderModel.from_pretrained(
             source, subfolder="" if flat else "text_encoder", dtype=dtype, output_loading_info=True
         )
     except Exception as error:  # a damaged file raises nearly anything, and the tokenizer a bare Exception
         raise RecapError(
             f"Could not load the text encoder {source}: {str(error).splitlines()[0]} "
-            "Name a local copy with --text-encoder, or pass --prompt-embeds."
+            "Name a local copy of it, or give the prompt as embeddings."
         ) from error
     missing = set(report["missing_keys"])
     if "shared.weight" not in missing:  # Wan's file stores the token table once, under this name

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..devices import upload
 from ..errors import RecapError
-from ..geometry import LATENT_CHANNELS, frames_in
+from ..geometry import frames_in
 from ..model.backends import BACKENDS, choose_backend
 from ..model.cache import KVCache, Pass
 from ..model.forward import Context, TextKV
@@ -47,10 +47,8 @@ class _Run:
             at: replace(p, embeds=fit_embeds(p.embeds, width)) for at, p in request.prompts_by_block.items()
         }
         self.memory, self.seeds = request.start_memory(), request.seeds
-        backend = choose_backend(
-            model.device, model.dtype, model.attention, request.memory.sink_strength not in (None, 1)
-        )
-        placement = place(models, request, tuning)
+        backend = choose_backend(model.device, model.dtype, model.attention, request.memory.sink_strength != 1)
+        placement = place(models, request.video, tuning, request.pinned_patches)
         self.decode = models.decoder and DecoderStream(models.decoder, placement.decoder)
         self.scorer = None
         if self.memory.bank and (request.scores is None or len(request.scores) < request.latent_frames):
@@ -66,11 +64,11 @@ class _Run:
         )
         sigmas = {0.0, *self.backbone.sigmas, *self.backbone.first_sigmas}
         self.modulations = {sigma: model.modulation([sigma]) for sigma in sigmas}
-        self.noise = NoiseAhead((LATENT_CHANNELS, self.backbone.block, *request.grid.latent_size))
+        self.noise = NoiseAhead((self.backbone.channels, self.backbone.block, *request.grid.latent_size))
         self.measure_attention = tuning.measure_attention
         self.meter: AttentionMeter | None = None
         self.text: TextKV = []
-        self.recent = torch.empty(LATENT_CHANNELS, 0, *request.grid.latent_size, device=self.device)
+        self.recent = torch.empty(self.backbone.channels, 0, *request.grid.latent_size, device=self.device)
 
     def pin(self) -> None:
         """Give each pin's block a clean pass, from which the bank takes its patches."""

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from ..devices import free_memory, total_ram
 from ..errors import RecapError
-from ..geometry import LATENT_CHANNELS
 from ..model.cache import KVCache
 from ..model.offload import STAGES, OffloadedKVCache
 from ..model.text import TEXT_TOKENS
-from ..request import Models, Request, Tuning
+from ..request import Models, Tuning
+from ..spec.video import VideoSpec
 from ..vae.layers import Footprint
 
 # Factors on short-lived tensors. The allocator reserves more than it hands out, and gives that back only when it
@@ -41,23 +41,23 @@ class Needs:
     latents: int
 
     @classmethod
-    def of(cls, models: Models, request: Request) -> "Needs":
+    def of(cls, models: Models, video: VideoSpec, pinned: int = 0) -> "Needs":
         shape, dtype = models.transformer.shape, models.transformer.dtype
-        memory, tokens = request.start_memory(), request.grid.tokens
-        block, passes = request.backbone.block * tokens, len(request.backbone.sigmas) + 1
-        queries = memory.capacity if request.backbone.recache else block
+        slots, tokens = video.memory_size.slots + pinned, video.grid.tokens
+        block, passes = video.backbone.block * tokens, len(video.backbone.sigmas) + 1
+        queries = slots if video.backbone.recache else block
         decoder = models.decoder.footprint() if models.decoder else Footprint()
-        flow = tokens * (FLOW_BYTES_PER_TOKEN + 48 * tokens) if memory.bank and models.scorer else 0
+        flow = tokens * (FLOW_BYTES_PER_TOKEN + 48 * tokens) if video.has_bank and models.scorer else 0
         return cls(
             layers=shape.layers,
-            cache_layer=KVCache.bytes_per_layer(shape, memory.capacity, dtype),
-            cache_layer_moved=OffloadedKVCache.bytes_moved(shape, memory.capacity, block, passes, dtype),
+            cache_layer=KVCache.bytes_per_layer(shape, slots, dtype),
+            cache_layer_moved=OffloadedKVCache.bytes_moved(shape, slots, block, passes, dtype),
             decoder_state=4 * tokens * decoder.state,
             decoder_layer=4 * tokens * decoder.state_in_use,
             text=2 * shape.layers * TEXT_TOKENS * shape.dim * dtype.itemsize,
             transformer_work=queries * (2 * shape.ffn_dim + 6 * shape.dim) * dtype.itemsize,
             frame_work=max(4 * tokens * decoder.work, flow),
-            latents=request.latent_frames * LATENT_CHANNELS * 4 * tokens * 4,
+            latents=video.latent_frames * video.backbone.channels * 4 * tokens * 4,
         )
 
     @property
@@ -92,10 +92,10 @@ class Needs:
         return self.cache_layer_moved * placement.cache_layers + 6 * self.decoder_state * placement.decoder
 
 
-def place(models: Models, request: Request, tuning: Tuning) -> Placement:
+def place(models: Models, video: VideoSpec, tuning: Tuning, pinned: int = 0) -> Placement:
     """Where this run's state goes, given what is free now. Refuses a run that cannot fit."""
     free = free_memory(models.transformer.device) if tuning.free_bytes is None else tuning.free_bytes
-    return fit(Needs.of(models, request), free, tuning)
+    return fit(Needs.of(models, video, pinned), free, tuning)
 
 
 def fit(needs: Needs, free: float, tuning: Tuning) -> Placement:

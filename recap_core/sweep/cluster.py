@@ -24,7 +24,7 @@ PATIENCE = 60  # seconds between notes that no worker has found a place
 def connect(address: str) -> Iterator[Any]:
     if address != "auto":
         _knock(address)
-    ray = require("ray", "ray")
+    ray = require("ray")
     try:
         ray.init(address=address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:

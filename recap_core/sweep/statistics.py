@@ -40,7 +40,7 @@ def estimate(values: np.ndarray) -> Estimate | None:
     if videos == 1:
         return Estimate(mean, None, videos)
     variance, freedom = _variance_of_mean(values)
-    margin = float(require("scipy.stats", "evaluate").t.ppf((1 + CONFIDENCE) / 2, freedom) * variance**0.5)
+    margin = float(require("scipy.stats").t.ppf((1 + CONFIDENCE) / 2, freedom) * variance**0.5)
     return Estimate(mean, (mean - margin, mean + margin), videos)
 
 

@@ -7,15 +7,17 @@ The JSON record is written last, and a video counts only while it is the one tha
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..errors import RecapError
 from ..evaluate.figures import FIGURES, Findings
 from ..files import DAMAGE, atomic, write_json
+from .digests import digest
 from .prompts import Script
-from .settings import Setting, digest
+from .settings import Setting
+from .version1 import former_digest
 from .worker import Outcome, StoredVideo
 
 FORMAT, VERSION = "sweep-video", 1
@@ -39,7 +41,7 @@ class Take:
     def strip(self) -> Path:
         return self.video.with_suffix(".jpg")
 
-    def footage(self) -> StoredVideo | None:
+    def stored(self) -> StoredVideo | None:
         """The finished video and its trace, if there are any."""
         return StoredVideo(self.video.read_bytes(), self._trace.read_bytes()) if self._record() else None
 
@@ -60,15 +62,15 @@ class Take:
 
     def save(self, method: str, outcome: Outcome) -> None:
         record, files = self._record(), {self.strip: outcome.strip}
-        if outcome.footage:
+        if outcome.stored:
             self.video.with_suffix(".json").unlink(missing_ok=True)
-            record, files = None, files | {self.video: outcome.footage.video, self._trace: outcome.footage.trace}
+            record, files = None, files | {self.video: outcome.stored.video, self._trace: outcome.stored.trace}
         for path, contents in files.items():
             with atomic(path) as scratch:
                 scratch.write_bytes(contents)
         measured = (record["measured"] if record else {}) | {method: outcome.findings.to_json()}
         facts = {"format": FORMAT, "version": VERSION, "name": self._name, "bytes": self._sizes()}
-        about = {"prompt": self.script.text, "seed": self.seed, "options": json.loads(self._options())}
+        about = {"prompt": self.script.text, "seed": self.seed, "options": self._options()}
         write_json(
             self.video.with_suffix(".json"), facts | about | {"strip_bytes": len(outcome.strip), "measured": measured}
         )
@@ -81,8 +83,10 @@ class Take:
     def _name(self) -> str:
         return f"{self.setting.digest}/{self.video.name}"
 
-    def _options(self) -> str:
-        return json.dumps(vars(self.setting.args), default=str)
+    def _options(self) -> dict[str, Any]:
+        models, video = self.setting.models, self.setting.video
+        sizes = {"backbone": video.backbone.name, "frames": video.frames, "size": video.size}
+        return sizes | {"memory": asdict(video.memory), "models": models.to_json()}
 
     def _sizes(self) -> list[int]:
         return [file.stat().st_size for file in (self.video, self._trace)]
@@ -102,6 +106,7 @@ class Take:
 def plan(output: Path, settings: list[Setting], scripts: list[Script], seeds: list[int]) -> list[Take]:
     """Every take. A setting that an earlier sweep ran, under any name, keeps its folder and its videos."""
     videos = output / "videos"
+    settings = [_as_stored(setting, videos) for setting in settings]
     folders = [min(videos.glob(f"*-{s.digest}"), default=videos / f"{slug(s.name)}-{s.digest}") for s in settings]
     stems = [f"{slug(script.cues[0].text)}-{digest(script.shots)}" for script in scripts]
     return [
@@ -110,3 +115,8 @@ def plan(output: Path, settings: list[Setting], scripts: list[Script], seeds: li
         for script, stem in zip(scripts, stems, strict=True)
         for setting, folder in zip(settings, folders, strict=True)
     ]
+
+
+def _as_stored(setting: Setting, videos: Path) -> Setting:
+    former = former_digest(setting.models, setting.video)
+    return replace(setting, digest=former) if former and any(videos.glob(f"*-{former}")) else setting

@@ -15,8 +15,8 @@ from pathlib import Path
 from ..errors import RecapError
 from ..evaluate.figures import Missing, Value
 from ..files import atomic, write_json
+from .digests import digest
 from .prompts import Script
-from .settings import digest
 from .store import Take
 
 # Each dimension's least and greatest raw score, from VBench's scripts/constant.py

@@ -6,14 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ..cli import options
 from ..devices import pick_device, release_memory
 from ..errors import RecapError
 from ..evaluate.figures import Findings
 from ..evaluate.focus import Focus
 from ..evaluate.measure import Instruments, evaluate
 from ..generate import generate
-from ..request import Models, Request
+from ..job.load import load_models, load_scorer
+from ..request import Request
+from ..rollout import AnyModels
+from ..spec.models import ModelSpec
 from ..trace import Trace
 from ..video.reader import VideoReader
 from .settings import Setting
@@ -34,7 +36,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    footage: StoredVideo | None  # if it is new
+    stored: StoredVideo | None  # if it is new
     findings: Findings
     strip: bytes  # JPEG
 
@@ -44,7 +46,7 @@ class Worker:
 
     def __init__(self, load_instruments: Callable[[], Instruments], names: dict[str, str | None]) -> None:
         self.load_instruments, self.names = load_instruments, names
-        self._models: dict[str, Models] = {}  # one at most
+        self._models: dict[ModelSpec, AnyModels] = {}  # one at most
 
     def start(self) -> None:
         self._instruments = self.load_instruments()
@@ -55,24 +57,24 @@ class Worker:
 
     def run(self, job: Job) -> Outcome:
         with tempfile.TemporaryDirectory(prefix="recap-") as folder:
-            video, trace, footage = Path(folder, "video.mp4"), Path(folder, "video.trace"), None
+            video, trace, stored = Path(folder, "video.mp4"), Path(folder, "video.trace"), None
             if isinstance(job.source, StoredVideo):
                 video.write_bytes(job.source.video)
                 trace.write_bytes(job.source.trace)
             else:
-                models, tuning = self._models_for(job.setting), options.tuning(job.setting.args)
+                models, tuning = self._models_for(job.setting), job.setting.tuning
                 generate(models, job.source, video, tuning=tuning, journal=False).trace.save(trace)
-                footage = StoredVideo(video.read_bytes(), trace.read_bytes())
+                stored = StoredVideo(video.read_bytes(), trace.read_bytes())
             evaluation = evaluate(VideoReader(video), self._instruments, job.focus, Trace.load(trace))
         strip = io.BytesIO()
         evaluation.strip.save(strip, "jpeg", quality=90)
-        return Outcome(footage, evaluation.findings, strip.getvalue())
+        return Outcome(stored, evaluation.findings, strip.getvalue())
 
-    def _models_for(self, setting: Setting) -> Models:
-        args, device = setting.args, pick_device(setting.args.device)
+    def _models_for(self, setting: Setting) -> AnyModels:
+        device = pick_device(setting.models.device)
         if setting.weights not in self._models:
             self._models.clear()
             release_memory(device)
-            self._models[setting.weights] = options.load_models(args, pictures=True, bank=False)
-        scorer = options.load_scorer(args, device) if setting.has_bank else None
-        return replace(self._models[setting.weights], scorer=scorer)
+            self._models[setting.weights] = load_models(setting.weights, scorer=False)
+        scorer = load_scorer(setting.models.scorer, device) if setting.video.has_bank else None
+        return replace(self._models[setting.weights], scorer=scorer, spec=setting.models)

@@ -15,13 +15,12 @@ from pathlib import Path
 from torch import Tensor
 
 from ..errors import RecapError
-from ..geometry import FPS, latent_frame_of
 from ..request import Prompt
 from .marks import read_marks
 from .markup import HOW, at_line, check_words, only_cell, typed_lines
 from .times import clock, find_stamp, parse_time, refuse_span
 
-__all__ = ["Cue", "clock", "encode_timeline", "parse_time", "parse_timeline", "prompt_at", "read_timeline"]
+__all__ = ["Cue", "clock", "encode_timeline", "parse_time", "parse_timeline", "read_timeline"]
 
 MAX_CUES = 500  # each prompt takes 8 MB once it is encoded
 
@@ -35,12 +34,12 @@ class Cue:
     text: str
     cut: bool = False
 
+    @property
+    def label(self) -> str:
+        return f"Line {self.line} of the timeline"
+
     def prompt(self, embeds: Tensor) -> Prompt:
-        return prompt_at(embeds, self.seconds, self.cut, f"Line {self.line} of the timeline")
-
-
-def prompt_at(embeds: Tensor, seconds: float, cut: bool = False, label: str = "") -> Prompt:
-    return Prompt(embeds, latent_frame_of(round(seconds * FPS)), cut, label or f"The prompt for {clock(seconds)}")
+        return Prompt(embeds, self.seconds, self.cut, self.label)
 
 
 def encode_timeline(cues: Sequence[Cue], encode: Callable[[list[str]], Sequence[Tensor]]) -> tuple[Prompt, ...]:

@@ -1,7 +1,7 @@
 import os
 import subprocess
 import sys
-from itertools import takewhile
+import time
 from pathlib import Path
 
 import pytest
@@ -26,13 +26,14 @@ def film(models, request, stem):
 
 
 def kill_after(blocks, arguments):
-    """Run `recap` as a process and kill it once it has reported that many blocks. Gives what it had said."""
+    """Run `recap` as a process and kill it once its journal holds that many blocks. Gives what it had said."""
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
     command = [sys.executable, "-m", "recap_core", *arguments]
     with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as process:
-        said = "".join(takewhile(lambda line: not line.startswith(f"Block {blocks} "), process.stderr))
+        while process.poll() is None and not any(Path().glob(f"*.run/block-{blocks - 1:05}.safetensors")):
+            time.sleep(0.005)
         process.kill()
-    return said
+        return process.stderr.read()
 
 
 @pytest.fixture(scope="session")

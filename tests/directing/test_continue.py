@@ -6,6 +6,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from recap_core.cli import main
 from recap_core.errors import RecapError
 from recap_core.generate import generate
 from recap_core.memory import POLICIES
@@ -21,7 +22,7 @@ from tests import small_models
 from tests.directing.conftest import film
 
 A, B, C = (golden.embeds(f"prompt.{number}") for number in range(3))
-TIMELINE = (Prompt(A), Prompt(B, 3), Prompt(A, 6, cut=True), Prompt(C, 9))
+TIMELINE = (Prompt(A), Prompt(B, golden.at(3)), Prompt(A, golden.at(6), cut=True), Prompt(C, golden.at(9)))
 
 
 @pytest.fixture(scope="module")
@@ -56,12 +57,14 @@ def test_every_memory_is_rebuilt_exactly_after_a_change_of_seed(models, tmp_path
 
 def test_the_same_prompt_is_no_change_even_where_a_change_encodes_the_window_again(models, tmp_path):
     models, request = Models(models.transformer), small_models.request(backbone=LONGLIVE, memory=BASELINE)
-    run = film(models, replace(request, pictures=21, prompts=(Prompt(B), Prompt(A, 3))), tmp_path / "first")[2]
+    run = film(models, replace(request, pictures=21, prompts=(Prompt(B), Prompt(A, golden.at(3)))), tmp_path / "first")[
+        2
+    ]
     assert len(run.resume((Prompt(A.bfloat16()),), pictures=45).prompts) == 2
 
 
 def test_a_branch_shares_the_past_and_equals_a_timeline(models, half):
-    planned = generate(models, small_models.request(seed=3, prompts=(Prompt(A), Prompt(B, 3)))).latents
+    planned = generate(models, small_models.request(seed=3, prompts=(Prompt(A), Prompt(B, golden.at(3))))).latents
     assert torch.equal(generate(models, half.until(0.5).resume((Prompt(B),), pictures=45)).latents, planned)
 
     same, other = (generate(models, half.resume(pictures=33, seed=seed)).latents for seed in (3, 4))
@@ -74,12 +77,12 @@ def test_a_branch_shares_the_past_and_equals_a_timeline(models, half):
         ({"width": 80}, "half.run is a 64x48 video, not 80x48"),
         ({"backbone": LONGLIVE}, "half.run was made with backbone self-forcing, not longlive"),
         ({"memory": MemorySettings(sink_strength=3)}, "half.run was made with sink strength 5.0, not 3"),
-        ({"pictures": 5}, "half.run already holds 1.31 s"),
+        ({"seconds": 0.3}, "half.run already holds 1.31 s"),
     ],
 )
 def test_other_settings_are_refused_by_name(half, changes, complaint):
     with pytest.raises(RecapError, match=complaint):
-        half.resume(**changes)
+        half.continued(replace(half.video, **changes))
 
 
 def test_another_admission_rule_is_refused_by_name(models, half, recap, tmp_path):
@@ -90,17 +93,30 @@ def test_another_admission_rule_is_refused_by_name(models, half, recap, tmp_path
     assert "admission flow, not random" in recap("--continue", "copy.run", "--admission", "random")
 
 
+def test_a_run_knows_all_its_own_settings(recap, files, tmp_path, monkeypatch):
+    save_file({"blocks.0.ffn.0.diff": golden.draw("diff", 64, 128) / 20}, "style.safetensors")
+    own = ("--prompt-embeds", files / "prompt.0.safetensors", "--backbone", "infinite-forcing", "--seed", 3)
+    own += ("--lora", "style.safetensors", "--sink-strength", 2, "--window", 9, "--bank-frames", 0.5, "--every-picture")
+    assert not recap(*own, "--frames", 33, "--output", "whole.mp4")
+    assert not recap(*own, "--frames", 9, "--output", "first.mp4", "--save-run", "first.run")
+    monkeypatch.chdir(files)
+    assert not main(["generate", f"--continue={tmp_path}/first.run", "--frames=33", f"--output={tmp_path}/rest.mp4"])
+    assert (tmp_path / "rest.mp4").read_bytes() == (tmp_path / "whole.mp4").read_bytes()
+
+
 def test_a_branch_goes_on_with_the_seed_that_was_in_use_there(models, half, tmp_path):
     run = film(models, half.resume(pictures=33, seed=4), tmp_path / "longer")[2]
     assert torch.equal(generate(models, run.until(0.5).resume(pictures=21)).latents, half.latents)
-    assert run.until(21 / 16).seed == 4
-    assert replace(run, past=replace(run.past, seeds={6: 8})).until(0.5).seed == 8  # inside a start
+    assert run.until(21 / 16).video.seed == 4
+    assert replace(run, past=replace(run.past, seeds={6: 8})).until(0.5).video.seed == 8  # inside a start
 
 
 def test_two_prompts_for_the_next_block_are_settled_as_in_an_unbroken_run(half):
-    assert half.resume((Prompt(B, 6), Prompt(C, 6)), pictures=33).prompts_by_block[2].embeds is C
+    assert half.resume((Prompt(B, golden.at(6)), Prompt(C, golden.at(6))), pictures=33).prompts_by_block[2].embeds is C
     with pytest.raises(RecapError, match="Line 2 would never be used"):
-        half.resume((Prompt(A), Prompt(B, 5, label="Line 2"), Prompt(C, 6, label="Line 3")), pictures=33)
+        half.resume(
+            (Prompt(A), Prompt(B, golden.at(5), label="Line 2"), Prompt(C, golden.at(6), label="Line 3")), pictures=33
+        )
 
 
 def test_a_faint_lora_is_another_model_but_another_precision_is_not(tmp_path):

@@ -23,8 +23,8 @@ SAMPLES = Path(__file__).with_name("samples")
 
 def test_a_run_that_stopped_goes_on_to_the_latents_and_trace_of_the_whole(models):
     run, whole = Run.load(SAMPLES / "v1.run"), Trace.load(SAMPLES / "v1.trace")
-    assert (run.size, run.latent_frames, run.pictures, run.past.seeds) == ((32, 32), 6, 33, {0: 1, 3: 2})
-    assert [(prompt.frame, prompt.cut) for prompt in run.prompts] == [(0, False), (6, True)]
+    assert (run.video.size, run.latent_frames, run.video.frames, run.past.seeds) == ((32, 32), 6, 33, {0: 1, 3: 2})
+    assert [(prompt.seconds, prompt.cut) for prompt in run.prompts] == [(0, False), (21 / 16, True)]
     result = generate(models, run.resume())
     assert golden.distance(result.latents, load_latents(SAMPLES / "v1.latent")) < golden.TOLERANCE
     assert torch.equal(result.trace.held(1), whole.held(1))

@@ -71,7 +71,7 @@ def test_after_a_kill(models, command, recap, files, tmp_path):
     arguments = [*command, "--prompt-embeds", str(files / "prompt.0.safetensors"), "--seed", "2", "--output", "v.mp4"]
     said = kill_after(5, arguments)
     assert "the finished part is in v.run" in said and not (tmp_path / "v.mp4").exists()
-    frames = Run.load(tmp_path / "v.run").frames
+    frames = Run.load(tmp_path / "v.run").latent_frames
     assert frames >= 15 and len(list(VideoReader(tmp_path / "v.partial.mp4"))) >= 32
 
     pictures = 4 * frames + 21

@@ -55,7 +55,9 @@ def portrait(seed):
 def shots(seed, *balls):
     """A block for each shot, with a ball or without. No patch scores, so the bank holds its pins alone."""
     scene, ball = world.SCENES[seed % 3], world.SUBJECTS[1 + seed // 3 % 2]
-    prompts = [Prompt(embeds(scene, ball if there else "empty"), 3 * n, cut=n > 0) for n, there in enumerate(balls)]
+    prompts = [
+        Prompt(embeds(scene, ball if there else "empty"), MINI.time_of(n), cut=n > 0) for n, there in enumerate(balls)
+    ]
     frames = 3 * len(balls)
     return Request(tuple(prompts), frames_in(frames), *MINI.size, seed, MINI, scores=torch.zeros(frames, 8, 8))
 

@@ -34,7 +34,7 @@ def scored(frames=12, **changes):
 
 def test_every_pin_outlasts_the_bank_and_takes_none_of_its_room(models):
     """With no sink, and a cut before the last block, nothing but the bank reaches that block."""
-    prompts = (Prompt(golden.embeds()), Prompt(golden.embeds(), 9, cut=True))
+    prompts = (Prompt(golden.embeds()), Prompt(golden.embeds(), golden.at(9), cut=True))
     request = scored(
         prompts=prompts, given=golden.draw("given", 16, 9, 6, 8), memory=MemorySettings(sink_strength=1, sink_frames=0)
     )
@@ -56,7 +56,10 @@ def test_every_pin_outlasts_the_bank_and_takes_none_of_its_room(models):
 
 @pytest.mark.parametrize("backbone", [SELF_FORCING, LONGLIVE, FRAMEWISE], ids=lambda backbone: backbone.name)
 def test_a_pinned_run_continues_exactly_wherever_its_cache_is(models, tmp_path, backbone):
-    models, prompts = Models(models.transformer), (Prompt(golden.embeds()), Prompt(golden.embeds("later"), 3))
+    models, prompts = (
+        Models(models.transformer),
+        (Prompt(golden.embeds()), Prompt(golden.embeds("later"), golden.at(3))),
+    )
     pins = (pin("a", block=backbone.block), replace(pin("b", block=backbone.block), embeds=golden.embeds("own")))
     request = scored(9, prompts=prompts, pictures=33, backbone=backbone, pins=pins)
     resumed = film(models, replace(request, pictures=21), tmp_path / "run")[2].resume(pictures=33)
@@ -71,10 +74,10 @@ def test_a_pin_keeps_its_place_and_its_prompt_when_continued_or_carried(models, 
     run = film(Models(models.transformer), scored(3, pictures=9, pins=(pin(),)), tmp_path / "run")[2]
     (carried,) = carry_bank(run, share=0)
     assert torch.equal(carried.embeds, run.prompts[0].embeds)
-    assert run.resume(pins=(carried,)).pins is run.pins
+    assert with_pins(run.resume(), [carried]).pins is run.pins
     for other in (pin(patches=(6, 7)), replace(pin(), embeds=golden.embeds("other"))):
         with pytest.raises(RecapError, match="made with other pins"):
-            run.resume(pins=(other,))
+            with_pins(run.resume(), [other])
 
 
 def test_a_mask_of_any_size_or_kind_picks_the_same_patches(encoder):

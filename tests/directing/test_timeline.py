@@ -7,10 +7,10 @@ import torch
 
 from recap_core.errors import RecapError
 from recap_core.generate import generate
-from recap_core.job.seeds import parse_seeds
 from recap_core.memory.policy import MemorySettings
 from recap_core.notes import notes
 from recap_core.request import Models
+from recap_core.spec.seeds import parse_seeds
 from recap_core.sweep.prompts import read_scripts
 from recap_core.timeline import clock, encode_timeline, parse_time, parse_timeline, read_timeline
 from recap_core.timeline.marks import MARKS, Mark, read_marks

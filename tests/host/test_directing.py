@@ -48,7 +48,7 @@ def test_a_typed_timeline_equals_a_chained_one_and_the_cores(server, short):
     graph["clip"] = server.node("ProbeClip")
     graph["timeline"] = server.node("RecapTimeline", clip=["clip", 0], timeline="prompt.0\r\n\r\n0.5s cut: prompt.1")
     typed = latents(server, graph)
-    prompts = (Prompt(golden.embeds()), Prompt(golden.embeds("prompt.1", 7), 3, cut=True))
+    prompts = (Prompt(golden.embeds()), Prompt(golden.embeds("prompt.1", 7), golden.at(3), cut=True))
     expected = generate(Models(golden.transformer()), replace(REQUEST, prompts=prompts)).latents
     assert golden.distance(typed, expected) < golden.TOLERANCE
 

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 from recap_core.cli import main
-from recap_core.sweep.settings import add_setting_options
+from recap_core.cli.settings import add_setting_options
 
 ROOT = Path(__file__).parents[2]
 SMALL = ["--backbone", "mini", "--frames", "21", "--width", "32", "--height", "32", "--flow", "dis"]

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from recap_core.cli import main, options
+from recap_core.cli import main
+from recap_core.sweep import jobs
 from tests.sweep.command import PAIR, PROMPT, QUICK, SMALL, rows, summary, sweep
 from tests.test_evaluate import Page
 
@@ -25,8 +26,8 @@ def test_a_video_and_its_figures_are_those_of_generate_and_evaluate(finished, tm
 def test_text_stays_text(tmp_path, monkeypatch):
     prompts = ["=1+1, <script>alert(1)</script> {{ 7 * 7 }}", '../../up "a/b\\c" 猫']
     (tmp_path / "prompts.txt").write_text("\n".join(prompts), encoding="utf-8")
-    embed = options.embed_texts
-    monkeypatch.setattr(options, "embed_texts", lambda args, texts: embed(args, [PROMPT] * len(texts)))
+    embed = jobs.embed_texts
+    monkeypatch.setattr(jobs, "embed_texts", lambda args, texts: embed(args, [PROMPT] * len(texts)))
     assert sweep(tmp_path, "--seeds", "0", "--frames", "9", "--setting", "@<b>/..=--bank-frames 0", "--vbench") == 0
 
     page = Page(tmp_path / "out/report.html")

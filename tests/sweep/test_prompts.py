@@ -2,20 +2,19 @@
 
 import pytest
 
+from recap_core.cli.settings import parse_settings
+from recap_core.cli.studies import STUDIES
 from recap_core.errors import RecapError
-from recap_core.sweep.jobs import reappearance_windows, request_for
+from recap_core.sweep.jobs import reappearance_windows
 from recap_core.sweep.prompts import read_scripts
-from recap_core.sweep.settings import parse_settings
-from recap_core.sweep.studies import STUDIES
 from tests.sweep.command import ROOT, common
 
 
 def test_the_shipped_timelines_have_the_papers_shots():
     setting = parse_settings(STUDIES["reappearance"], common())[0]
     for script in read_scripts(ROOT / "benchmarks/prompts/reappearance.txt"):
-        request = request_for(setting, script, 0)
-        assert list(request.prompts_by_block) == [0, 4, 12, 22]
-        assert reappearance_windows(request) == ((45 / 16, 141 / 16), (261 / 16, 24))
+        assert list(setting.video.schedule(script.cues)) == [0, 4, 12, 22]
+        assert reappearance_windows(setting.video, script.cues) == ((45 / 16, 141 / 16), (261 / 16, 24))
 
 
 def test_prompts_as_people_save_them(tmp_path):

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from recap_core.cli.settings import parse_settings
+from recap_core.cli.studies import STUDIES
 from recap_core.errors import RecapError
-from recap_core.sweep.settings import parse_settings
-from recap_core.sweep.studies import STUDIES
 from tests.sweep.command import common
 
 
@@ -17,7 +17,7 @@ def test_every_study_is_valid(study):
 
 def test_a_setting_overrides_the_length_and_counts_a_file_by_its_contents(tmp_path):
     short, same = parse_settings({"short": "--seconds 1", "same": ""}, common("--frames", "99"))
-    assert (short.request.pictures, same.request.pictures) == (16, 99)
+    assert (short.video.frames, same.video.frames) == (16, 99)
     for name, contents in (("a", "1"), ("b c", "1"), ("d", "2")):
         (tmp_path / name).write_text(contents)
     a, b, d = (parse_settings({"x": f'--lora "{file}"'}, common())[0].digest for file in sorted(tmp_path.iterdir()))
@@ -34,7 +34,7 @@ def test_a_folder_counts_by_its_model_files_and_reaches_workers_by_its_whole_pat
     monkeypatch.chdir(tmp_path)
     a, b, c = setting("a", "1", "README.md"), setting("b", "1", "._config.json"), setting("c", "2", "README.md")
     assert a.digest == b.digest != c.digest
-    assert a.args.dino == str(Path.cwd() / "a")
+    assert a.models.scorer.dino == str(Path.cwd() / "a")
 
 
 @pytest.mark.parametrize("flags", ["--dino other/model", "--admission random --flow dis"])

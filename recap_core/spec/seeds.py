@@ -3,8 +3,8 @@
 import re
 
 from ..errors import RecapError, check_range
-from ..request import MAX_SEED
 
+MAX_SEED = 2**64 - 1
 MAX_SEEDS = 1000
 
 

@@ -1,0 +1,105 @@
+"""Inputs and outputs that mean the same on several nodes."""
+
+from comfy_api.latest import io
+
+from ..recap_core.geometry import MAX_SECONDS, MAX_SIDE
+from ..recap_core.memory.policy import MAX_BANK_FRAMES, MAX_STRENGTH, MIN_STRENGTH, MemorySettings
+from ..recap_core.novelty.admission import ADMISSIONS
+from ..recap_core.presets import Backbone
+from ..recap_core.spec.seeds import MAX_SEED
+from ..recap_core.spec.video import VideoSpec
+from .host.dino import dino_sources
+from .host.flow import flow_inputs
+from .sockets import RunSocket, TraceSocket
+
+
+def video_inputs(backbone: Backbone) -> list[io.Input]:
+    """The length, size and seed, with this backbone's defaults."""
+    step, trained = backbone.side_step, "The model was trained at {}x{}.".format(*backbone.size)
+    return [
+        io.Float.Input(
+            "seconds",
+            default=float(VideoSpec.seconds),
+            min=1 / backbone.fps,
+            max=MAX_SECONDS,
+            step=0.5,
+            round=0.0001,
+            tooltip="The video's whole length. A longer run begins with the shorter one.",
+        ),
+        *(
+            io.Int.Input(name, default=side, min=step, max=MAX_SIDE, step=step, tooltip=trained)
+            for name, side in zip(("width", "height"), backbone.size, strict=True)
+        ),
+        io.Int.Input("seed", default=0, min=0, max=MAX_SEED, control_after_generate=True, tooltip="Picks the noise."),
+    ]
+
+
+def strength_input(name: str) -> io.Input:
+    return io.Float.Input(
+        name,
+        default=MemorySettings.sink_strength,
+        min=MIN_STRENGTH,
+        max=MAX_STRENGTH,
+        step=0.01,
+        tooltip="How many times the first frame counts (lambda). The paper uses 5; above 8, motion suffers. "
+        "At 1 it is not reinforced.",
+    )
+
+
+def bank_input() -> io.Input:
+    return io.Float.Input(
+        "bank_frames",
+        default=MemorySettings.bank_frames,
+        min=0.0,
+        max=MAX_BANK_FRAMES,
+        step=0.05,
+        tooltip="The bank's size in frames' worth of patches (1 is 1,560 at 832x480), and 0 is off. "
+        "In the paper, 0.25 to 4 score alike and 8 is worse.",
+    )
+
+
+def scorer_inputs() -> list[io.Input]:
+    """What `host.scorer.open_scorer` takes."""
+    return [
+        *flow_inputs(),
+        io.Boolean.Input(
+            "entry_boost",
+            default=False,
+            optional=True,
+            advanced=True,
+            tooltip="Favour a subject that crosses the frame's border. This goes beyond the paper.",
+        ),
+        io.Boolean.Input(
+            "every_picture",
+            default=False,
+            optional=True,
+            advanced=True,
+            tooltip="Follow all four frames of each latent frame, at four times the flow's cost.",
+        ),
+        io.Combo.Input(
+            "admission",
+            options=list(ADMISSIONS),
+            optional=True,
+            tooltip="What enters the bank. flow is RECAP's rule. The others are for comparison: "
+            "random patches of the past, the most recent ones, or a diverse set by DINOv2.",
+        ),
+        io.Combo.Input(
+            "dino_model",
+            options=list(dino_sources()),
+            optional=True,
+            advanced=True,
+            tooltip="For dino. The default's 88 MB are fetched once. Folders in models/dinov2 are listed too.",
+        ),
+    ]
+
+
+def video_output() -> io.Output:
+    return io.Video.Output(tooltip="The finished video. Save Video copies it without encoding again.")
+
+
+def record_outputs() -> list[io.Output]:
+    return [
+        TraceSocket.Output(display_name="trace", tooltip="What the bank admitted, for Bank Visualizer."),
+        RunSocket.Output(display_name="run", tooltip="For Save Run, Continue Run or Carry Bank."),
+        io.String.Output(display_name="notes", tooltip="When each prompt really took over, and more."),
+    ]
