@@ -10,6 +10,7 @@ from .flow import Flow
 from .history import RandomScorer, RecentScorer
 from .rule import ScorerMaker
 from .scorer import NoveltySettings, flow_scorers
+from .unseen import UnseenScorer
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ Supplies = ScorerParts
 
 ADMISSIONS: dict[str, Callable[[ScorerParts], ScorerMaker]] = {
     "flow": lambda parts: flow_scorers(parts.flow(), parts.settings),
+    "unseen": lambda parts: UnseenScorer,
     "random": lambda parts: RandomScorer,
     "recent": lambda parts: RecentScorer,
     "dino": lambda parts: diversity_scorers(parts.dino()),

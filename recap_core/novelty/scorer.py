@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..geometry import FRAMES_PER_LATENT, PATCH
-from .flow import Flow
+from .flow import Flow, both_ways
 from .rule import Scorer, ScorerMaker, State
 
 CYCLE_LIMIT = 2.0  # how far the round trip may miss
@@ -37,7 +37,7 @@ class FlowScorer(Scorer):
     rule = "flow"
 
     def __init__(self, flow: Flow, settings: NoveltySettings) -> None:
-        self._flow, self._settings = flow, settings
+        self._flow, self._settings = both_ways(flow), settings
         self._previous: Tensor | None = None
         self._claimed = torch.empty(0)  # pixels that have already fired, followed through the video
         self._recent = torch.empty(0)
@@ -71,8 +71,8 @@ class FlowScorer(Scorer):
         stride = FRAMES_PER_LATENT // pairs
         now = _halve(frames[stride - 1 :: stride])
         before = torch.cat([self._previous, now[:-1]])
+        back, forth = self._flow(torch.cat([self._previous, now]))
         self._previous = now[-1:]
-        back, forth = self._flow(torch.cat([now, before]), torch.cat([before, now])).float().chunk(2)
 
         origin, outside = _follow(back)
         cycle = _length(back + _sample(forth, origin))
