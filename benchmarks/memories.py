@@ -24,7 +24,7 @@ from recap_core.mini.model import load_models
 from recap_core.mini.story import Story
 from recap_core.model.cache import KVCache
 from recap_core.model.skeleton import WanShape
-from recap_core.novelty.admission import ADMISSIONS, Supplies, open_admission
+from recap_core.novelty.admission import ADMISSIONS, ScorerParts, open_admission
 from recap_core.novelty.flow import Raft, dis, fetch_raft, load_raft
 from recap_core.novelty.inspect import score_pictures
 from recap_core.novelty.scorer import NoveltySettings
@@ -75,9 +75,9 @@ def cost(args: argparse.Namespace) -> None:
 
 
 def scoring(args: argparse.Namespace) -> None:
-    supplies = Supplies(lambda: Raft(load_raft(args.raft or fetch_raft())), load_dino, NoveltySettings())
+    parts = ScorerParts(lambda: Raft(load_raft(args.raft or fetch_raft())), load_dino, NoveltySettings())
     pictures = list(islice(VideoReader(args.clip), frames_in(9)))
-    runs = {rule: score_pictures(pictures, open_admission(rule, supplies)(0), golden.CPU) for rule in ADMISSIONS}
+    runs = {rule: score_pictures(pictures, open_admission(rule, parts)(0), golden.CPU) for rule in ADMISSIONS}
     for rule, seconds in cpu_seconds(runs, 1, 2).items():
         print(f"{rule:8} {seconds:6.3f} s a block at {pictures[0].shape[1]}x{pictures[0].shape[0]}")
 
@@ -88,8 +88,8 @@ def reappearance(args: argparse.Namespace) -> None:
         memory = MemorySettings(bank_frames=0 if rule == "none" else BANK_TOKENS / Grid.of(*MINI.size).tokens)
         verdicts = []
         for seed in range(args.seeds):
-            supplies = Supplies(lambda: dis, dino, NoveltySettings())
-            scorer = open_admission(rule, supplies) if memory.bank_frames else None
+            parts = ScorerParts(lambda: dis, dino, NoveltySettings())
+            scorer = open_admission(rule, parts) if memory.bank_frames else None
             verdicts.append(Story.for_seed(seed).film(replace(models, scorer=scorer), seed, memory).verdict)
         alike, present, gone = (sum(getattr(v, fact) for v in verdicts) for fact in ("alike", "present", "gone"))
         distance = fmean(verdict.distance for verdict in verdicts)

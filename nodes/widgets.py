@@ -80,8 +80,9 @@ def scorer_inputs() -> list[io.Input]:
             "admission",
             options=list(ADMISSIONS),
             optional=True,
-            tooltip="What enters the bank. flow is RECAP's rule. The others are for comparison: "
-            "random patches of the past, the most recent ones, or a diverse set by DINOv2.",
+            tooltip="What enters the bank. flow is the paper's rule, and the only one tried on the real model. "
+            "unseen keeps what the sink and the bank lack, with no weights: choose it to fill the bank with the cast, "
+            "or for a subject that fades in. random, recent and dino are for comparison.",
         ),
         io.Combo.Input(
             "dino_model",

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...recap_core.dino import DINO_REPO
-from ...recap_core.novelty.admission import Supplies, open_admission
+from ...recap_core.novelty.admission import ScorerParts, open_admission
 from ...recap_core.novelty.scorer import NoveltySettings, ScorerMaker
 from ...recap_core.spec.models import ScorerSpec
 from .dino import dino_sources, open_dino
@@ -31,11 +31,11 @@ def open_scorer(
     dino_model: str = DINO_REPO,
 ) -> HostScorer:
     helpers = Helpers()
-    supplies = Supplies(
+    parts = ScorerParts(
         flow=lambda: helpers.adopt(open_flow(flow, flow_iterations, optical_flow)),
         dino=lambda: helpers.adopt(open_dino(dino_model)),
         settings=NoveltySettings(entry_boost, every_picture),
     )
-    maker, dino = open_admission(admission, supplies), dino_sources().get(dino_model, DINO_REPO)
+    maker, dino = open_admission(admission, parts), dino_sources().get(dino_model, DINO_REPO)
     spec = ScorerSpec(admission, flow_spec(flow, flow_iterations), dino, entry_boost, every_picture)
     return HostScorer(maker, tuple(helpers), spec)

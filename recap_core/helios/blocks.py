@@ -63,7 +63,7 @@ def helios_blocks(
     bank = Bank(video.memory_size.bank) if video.has_bank else None
     if bank and not models.scorer:
         raise RecapError("The bank needs a flow method to score patches.")
-    scorer = models.scorer(request.seed) if bank and models.scorer else None
+    scorer = models.scorer(request.seed, request.memory.bank_frames) if bank and models.scorer else None
     offload = tuning.weights_in_ram
     if offload is None:
         free = free_memory(device) if tuning.free_bytes is None else tuning.free_bytes

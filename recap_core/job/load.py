@@ -21,7 +21,7 @@ from ..model.checkpoint import read_checkpoint
 from ..model.load import load_transformer
 from ..model.lora import read_lora
 from ..model.text import encode_prompts, read_prompts
-from ..novelty.admission import Supplies, open_admission
+from ..novelty.admission import ScorerParts, open_admission
 from ..novelty.flow import Flow, Raft, dis, fetch_raft, load_raft
 from ..novelty.scorer import NoveltySettings, ScorerMaker
 from ..presets import HeliosBackbone
@@ -74,8 +74,8 @@ def load_flow(spec: FlowSpec, device: torch.device) -> Flow:
 
 def load_scorer(spec: ScorerSpec, device: torch.device) -> ScorerMaker:
     settings = NoveltySettings(spec.entry_boost, spec.every_frame)
-    supplies = Supplies(partial(load_flow, spec.flow, device), partial(load_dino, spec.dino, device), settings)
-    return open_admission(spec.admission, supplies)
+    parts = ScorerParts(partial(load_flow, spec.flow, device), partial(load_dino, spec.dino, device), settings)
+    return open_admission(spec.admission, parts)
 
 
 @contextmanager

@@ -22,8 +22,6 @@ class ScorerParts:
     settings: NoveltySettings
 
 
-Supplies = ScorerParts
-
 ADMISSIONS: dict[str, Callable[[ScorerParts], ScorerMaker]] = {
     "flow": lambda parts: flow_scorers(parts.flow(), parts.settings),
     "unseen": lambda parts: UnseenScorer,
