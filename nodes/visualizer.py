@@ -15,11 +15,10 @@ from ..recap_core.errors import RecapError, check_range
 from ..recap_core.geometry import FPS, MAX_SECONDS
 from ..recap_core.memory.policy import MAX_BANK_FRAMES
 from ..recap_core.novelty.flow import RAFT_ITERATIONS, Flow
-from ..recap_core.novelty.inspect import native_size, score_pictures, trace_scores
+from ..recap_core.novelty.inspect import at_native_size, native_size, score_pictures, trace_scores
 from ..recap_core.novelty.scorer import FlowScorer, NoveltySettings
 from ..recap_core.trace import Trace
 from ..recap_core.video.reader import VideoReader
-from ..recap_core.video.stills import cover
 from ..recap_core.video.writer import VideoWriter
 from ..recap_core.visual.painter import BankPainter
 from ..recap_core.visual.report import check_length, write_film, write_report
@@ -84,7 +83,7 @@ class BankVisualizer(io.ComfyNode):
         with _videos.new() as (path, marked), _results.new(marked) as (folder, shown):
             with VideoWriter(path, reader.width, reader.height, reader.fps) as writer:
                 write_report(folder / FILM, trace, painted(), reader.frame_count, reader.fps)
-            film = (cover(frame, reader.width, reader.height) for frame in played) if alone else played
+            film = at_native_size(played) if alone else played
             write_film(folder / FILM, trace, _counted(film, progress), played.fps)
         return io.NodeOutput(marked, torch.from_numpy(painter.mosaic())[None] / 255, ui=shown)
 
@@ -148,8 +147,7 @@ def _trace(
     load_helpers(patchers)
 
     def frames() -> Iterator[np.ndarray]:
-        for frame in _counted(reader, progress):
-            frame = cover(frame, *size)
+        for frame in at_native_size(_counted(reader, progress)):
             writer.write(frame[None])
             yield frame
 

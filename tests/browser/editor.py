@@ -21,6 +21,7 @@ FILES = {
     "LoadVideo": {"file": "sample.mp4"},
     "LoadImage": {"image": "sample.png"},
     "UpscaleModelLoader": {"model_name": "sample.safetensors"},
+    "RecapEvaluate": {"identity_model": "none"},
     "RecapTimeline": {"timeline": "a fox\n0.5s cut: a stream"},  # the template's times lie past the shortened end
 }
 LIMITS = {"width": (128, 96), "height": (128, 64), "seconds": (1.25, 1.25)}  # above the first, take the second

@@ -46,4 +46,5 @@ def test_the_player_outlasts_a_reload_and_a_restart_and_says_when_its_files_are_
     shutil.rmtree(server.base / "output" / result)
     editor.load()
     expect(view).to_contain_text("files are gone")
+    editor.open_blank("After")
     editor.errors = [error for error in editor.errors if not re.search("404.*report.json|WebSocket|ERR_CONN", error)]

@@ -13,7 +13,7 @@ def test_a_search_for_recap_finds_every_node_and_the_main_five_first(editor):
     editor.do("lookAt", "LoadVideo", 0.7)
     editor.page.mouse.dblclick(700, 500)
     editor.page.get_by_role("combobox").last.fill("recap")
-    found = editor.page.get_by_role("option")
+    found = editor.page.get_by_role("option").filter(has_text="RECAP")
     try:
         for place, name in enumerate(CORE):
             expect(found.nth(place)).to_contain_text(name)

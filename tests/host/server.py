@@ -52,7 +52,7 @@ def with_defaults(schema, given, prefix=""):
 
 
 class Server:
-    def __init__(self, base, *flags):
+    def __init__(self, base, *flags, cpu=True):
         self.base, self.log = base, base / "server.log"
         for folder in ("custom_nodes", "input", "output", "user"):
             (base / folder).mkdir(exist_ok=True)
@@ -63,8 +63,9 @@ class Server:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}"
-        self._command = [sys.executable, "main.py", "--cpu", "--disable-api-nodes", "--listen", "127.0.0.1", *flags]
+        self._command = [sys.executable, "main.py", "--disable-api-nodes", "--listen", "127.0.0.1", *flags]
         self._command += ["--port", str(port), "--base-directory", str(base), "--database-url", "sqlite:///:memory:"]
+        self._command += ["--cpu"] if cpu else []
         self.start()
 
     def start(self):
