@@ -7,6 +7,7 @@ from itertools import chain, groupby
 
 import av
 import numpy as np
+from av.filter import Graph
 from av.video.reformatter import VideoReformatter
 from PIL import Image, ImageOps
 
@@ -73,7 +74,7 @@ class Display:
         if self._grade is None:
             return image
         graded = self._grade(image[..., :3])
-        return np.dstack([graded, (image[..., 3] >> 8).astype(np.uint8)]) if clear else graded
+        return np.dstack([graded, (image[..., 3] // 256).astype(np.uint8)]) if clear else graded
 
 
 def deinterlaced(frames: Iterator[av.VideoFrame], time_base: Fraction) -> Iterator[av.VideoFrame]:
@@ -84,7 +85,7 @@ def deinterlaced(frames: Iterator[av.VideoFrame], time_base: Fraction) -> Iterat
         if not interlaced:
             yield from alike
             continue
-        graph = av.filter.Graph()
+        graph = Graph()
         source = graph.add_buffer(width=width, height=height, format=av.VideoFormat(pixels), time_base=time_base)
         graph.link_nodes(source, graph.add("bwdif", "mode=send_frame"), graph.add("buffersink")).configure()
         for frame in chain(alike, [None]):

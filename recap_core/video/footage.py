@@ -35,7 +35,7 @@ class Footage:
                 self._display = Display(stream, container.decode(stream))
             except StopIteration:
                 raise RecapError(f"{name} holds no frames.") from None
-            self._tick = Fraction(stream.time_base or 1)
+            self._tick = _fraction(stream.time_base or 1)
             # AVI stamps frames in the order that they are stored, which B-frames are not shown in.
             shuffled = container.format.name == "avi" and stream.codec_context.has_b_frames
             self._first_stamp = None if shuffled else self._display.first.pts
@@ -63,12 +63,13 @@ class Footage:
         """The rate and the length, from the packets' times alone: what a header states is often wrong."""
         stream = container.streams.video[0]
         packets = [(p.pts, p.duration or 0) for p in _whole_packets(container) if p.size and not p.is_discard]
+        rates = [_fraction(rate) for rate in (stream.average_rate, stream.guessed_rate) if rate]
         if self._first_stamp is None or not packets or any(stamp is None for stamp, _ in packets):
-            self.rate = Fraction(stream.average_rate or stream.guessed_rate or FPS)
+            self.rate = rates[0] if rates else Fraction(FPS)
             self._last_stays, self.length = 1 / self.rate, len(packets) / self.rate
         else:
             ticks = np.unique([self._first_stamp, *(stamp for stamp, _ in packets)]) - self._first_stamp
-            self.rate = steady_rate(ticks[ticks >= 0] * float(self._tick), (stream.average_rate, stream.guessed_rate))
+            self.rate = steady_rate(ticks[ticks >= 0] * float(self._tick), rates)
             # A recording may end on a still. With B-frames, its duration is on the packet that is stored last.
             stays = max(max(packets)[1], packets[-1][1])
             if stream.duration:
@@ -147,6 +148,11 @@ def _stated_length(container: InputContainer) -> Fraction | None:
     if stream.duration and stream.time_base:  # chapters, for one, may outlast the frames
         return Fraction(stream.duration * stream.time_base)
     return Fraction(container.duration, av.time_base)
+
+
+def _fraction(rational: Any) -> Fraction:
+    """PyAV 19 has a rational type of its own."""
+    return Fraction(rational.numerator, rational.denominator)
 
 
 def _tags(owner: InputContainer | av.VideoStream) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """The steady frame rate that stands for a file's own timing."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from fractions import Fraction
 from math import ceil
 
@@ -16,13 +16,12 @@ SLIDES = 8  # frames a second, below which every frame is a sight of its own
 CLOSE = 0.02
 
 
-def steady_rate(times: np.ndarray, stated: Iterable[Fraction | None]) -> Fraction:
-    """The first stated rate whose beat the frames keep, or else the rate at which they come while things move.
+def steady_rate(times: np.ndarray, rates: Sequence[Fraction]) -> Fraction:
+    """The first of the stated `rates` whose beat the frames keep, or else their rate while things move.
 
     `times` are in seconds, rising from 0. A screen recording's average counts its pauses, and a browser's
     recording states nothing but its clock.
     """
-    rates = [Fraction(rate) for rate in stated if rate]
     if len(times) < 2:
         return next((rate for rate in rates if rate <= FASTEST), Fraction(FPS))
     for rate in rates:
