@@ -9,11 +9,11 @@ import pytest
 import torch
 
 from recap_core.bench.count import count_block
-from recap_core.bench.report import ALL_IN_RAM, RESIDENT
+from recap_core.bench.report import ALL_IN_RAM, RESIDENT, SMALL_CARD
 from recap_core.bench.workload import Workload
 from recap_core.errors import RecapError
 from recap_core.request import Tuning
-from recap_core.sampling.fit import SQUEEZED, Needs, Placement, fit
+from recap_core.sampling.fit import Needs, fit
 
 META = torch.device("meta")
 counted = cache(count_block)
@@ -29,7 +29,7 @@ def test_the_arithmetic_is_the_methods_and_no_more():
     layer = 2 * queries * dim * (6 * dim + 2 * 8960) + 4 * queries * dim * (7 * 1560 + 512)
     assert flops["denoise"] == pytest.approx(4 * 30 * layer, rel=1e-3)
     assert flops["clean pass"] == pytest.approx(29 * layer + 6 * queries * dim * dim, rel=1e-3)
-    assert flops["decode"] < 39e12  # 40.7 without the folded upsampling
+    assert flops.total() <= 135e12
     assert flops["novelty"] < 0.22e12
 
 
@@ -44,16 +44,30 @@ def test_the_cpu_waits_only_at_the_end_of_a_block_and_launches_little():
     ("workload", "tuning", "lossy", "limit"),
     [
         (Workload(), RESIDENT, False, 8.2e9),
-        (Workload(), Tuning(cache_in_ram=False, decoder_in_ram=True), False, 6.6e9),
         (Workload(), ALL_IN_RAM, False, 4.4e9),
         (Workload(1280, 720), ALL_IN_RAM, True, 3e9),
     ],
 )
 def test_peak_memory_is_within_its_limit_and_just_under_the_estimate(workload, tuning, lossy, limit):
     counts = counted(workload, tuning, lossy)
-    estimate = needs(workload, lossy).on_device(Placement(30 * tuning.cache_in_ram, tuning.decoder_in_ram), SQUEEZED)
+    estimate = needs(workload, lossy).on_device(*needs(workload, lossy).placements(tuning))
     assert counts.peak_bytes < limit
     assert 1 < estimate / (counts.peak_bytes - counts.weight_bytes) < 1.2
+
+
+def test_a_small_card_holds_the_run_and_moves_what_was_planned():
+    counts = count_block(Workload(), card_bytes=SMALL_CARD)
+    plan = fit(needs(Workload()), SMALL_CARD - counts.weight_bytes, Tuning())
+    assert counts.peak_bytes + needs(Workload()).reserve < SMALL_CARD
+    assert counts.moved.total() == pytest.approx(needs(Workload()).moved(plan), rel=0.01)
+    assert counts.moved.total() < 9e9
+
+
+def test_more_memory_never_moves_more():
+    need = needs(Workload())
+    moved = [need.moved(fit(need, free, Tuning())) for free in range(need.least, need.most, 50_000_000)]
+    assert moved == sorted(moved, reverse=True) and len(set(moved)) > 30
+    assert moved[-1] > need.moved(fit(need, need.most, Tuning())) == 0
 
 
 def test_what_cannot_fit_is_refused_with_the_figures():

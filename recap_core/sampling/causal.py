@@ -54,7 +54,7 @@ class _Run:
         if self.memory.bank and (request.scores is None or len(request.scores) < request.latent_frames):
             if not (models.scorer and models.decoder):
                 raise RecapError("The bank needs a VAE and a flow method to score patches.")
-            self.scorer = models.scorer(request.seed)
+            self.scorer = models.scorer(request.seed, request.memory.bank_frames)
 
         size = (model.shape, request.grid, self.memory.capacity, model.device, model.dtype)
         self.cache = (
