@@ -14,6 +14,8 @@ from recap_core.model import backends
 from recap_core.model.kernels import twin
 from recap_core.model.lora import read_lora
 from recap_core.model.skeleton import WanShape
+from recap_core.novelty import replay
+from recap_core.novelty.flow import both_ways
 from recap_core.novelty.scorer import flow_scorers
 from recap_core.request import Models, Tuning
 from recap_core.rollout import rollout
@@ -89,7 +91,7 @@ def test_the_decoder_gives_the_cpus_frames(device, kernels, exact_float32, no_gr
 def test_what_waits_in_ram_does_not_change_the_video(models, layers, monkeypatch):
     request = small_models.request(width=256, height=256, pictures=81)
     resident = list(rollout(models, request))
-    smallest = fit.place(models, request, Tuning(cache_in_ram=True, decoder_in_ram=True))
+    smallest = fit.place(models, request.video, Tuning(cache_in_ram=True, decoder_in_ram=True))
     monkeypatch.setattr(causal, "place", lambda *_: replace(smallest, cache_layers=layers))
 
     def dawdle(stage):
@@ -141,10 +143,11 @@ def test_fp8_weights_are_multiplied_in_8_bits(device):
 
 
 def test_rafts_graph_follows_new_frames_as_the_cpu_does(device, exact_float32, no_grad):
-    here, there = random_raft(device), random_raft(golden.CPU)
-    for call in range(4):
-        source, target = golden.draw(f"frames{call}", 2, 2, 3, 128, 160).sigmoid()
-        assert golden.distance(here(source.to(device), target.to(device)).cpu(), there(source, target)) < 1e-2
+    here, there = (both_ways(random_raft(place)) for place in (device, golden.CPU))
+    for call in range(4):  # the second is captured, and the rest are replayed
+        frames = golden.draw(f"frames{call}", 3, 3, 128, 160).sigmoid()
+        assert golden.distance(torch.cat(here(frames.to(device))).cpu(), torch.cat(there(frames))) < 1e-2
+    assert not replay.failures
 
 
 def test_a_run_gives_its_memory_back(models):

@@ -7,12 +7,14 @@ from ..errors import RecapError
 from ..model.cache import KVCache
 from ..model.offload import STAGES, OffloadedKVCache
 from ..model.text import TEXT_TOKENS
+from ..novelty.raft import GRAPH_BYTES
 from ..request import Models, Tuning
 from ..spec.video import VideoSpec
 from ..vae.parking import Parking, parkings
 
 HEADROOM = 1.15  # on short-lived tensors, for kernel workspaces and a fragmented heap
 FLOW_BYTES_PER_TOKEN = 100_000  # RAFT's activations for a block; its correlation volume comes on top
+GRAPH_BYTES_PER_TOKEN = 130_000  # what RAFT's CUDA graph keeps, at the sizes that get one
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Needs:
     parkings: list[Parking]  # of the decoder, from none to the smallest
     text: int
     work: int  # of the transformer or the flow model, whichever is larger
+    flow_graph: int
     latents: int
 
     @classmethod
@@ -50,16 +53,18 @@ class Needs:
             parkings=parkings(decoder, size, video.backbone.block) if decoder else [Parking()],
             text=2 * shape.layers * TEXT_TOKENS * shape.dim * dtype.itemsize,
             work=max(queries * (2 * shape.ffn_dim + 6 * shape.dim) * dtype.itemsize, flow),
+            flow_graph=tokens * GRAPH_BYTES_PER_TOKEN if flow and 24 * tokens**2 < GRAPH_BYTES else 0,
             latents=video.latent_frames * video.backbone.channels * 4 * tokens * 4,
         )
 
     @property
     def reserve(self) -> int:
-        """What the allocator holds beyond what it hands out: about as much again as the short-lived tensors.
+        """What a run is better for, but can do without: RAFT's graph, and what the allocator holds in its cache.
 
-        It gives that back when it runs out. On Windows it never does run out: the driver spills into RAM, and crawls.
+        That is about as much again as the short-lived tensors. The allocator gives it back when memory runs out,
+        but on Windows it never does: the driver spills into RAM, and the run crawls.
         """
-        return max(self.work, self.parkings[0].work)
+        return self.flow_graph + max(self.work, self.parkings[0].work)
 
     @property
     def most(self) -> int:
