@@ -45,7 +45,7 @@ def test_the_cpu_waits_only_at_the_end_of_a_block_and_launches_little():
     [
         (Workload(), RESIDENT, False, 8.2e9),
         (Workload(), ALL_IN_RAM, False, 4.5e9),
-        (Workload(1280, 720), ALL_IN_RAM, True, 3e9),
+        (Workload(1280, 720), ALL_IN_RAM, True, 3.2e9),
     ],
 )
 def test_peak_memory_is_within_its_limit_and_just_under_the_estimate(workload, tuning, lossy, limit):

@@ -11,11 +11,10 @@ from ..bench.comparisons import ram_growth
 from ..bench.report import BLOCKS_PER_MINUTE, measure
 from ..bench.timing import Stopwatch
 from ..bench.workload import Workload
-from ..devices import device_name, peak_ram
+from ..devices import DTYPES, device_name, peak_ram, pick_device, pick_dtype
 from ..errors import check_range
 from ..files import write_json
 from ..geometry import Grid
-from ..job.load import device_and_dtype
 from ..model.backends import CHOICES, choose_backend
 from ..model.skeleton import WanShape
 from ..vae.wan import FULL_WIDTH
@@ -49,7 +48,8 @@ def _size(text: str) -> tuple[int, int]:
 
 
 def run(args: argparse.Namespace) -> None:
-    device, dtype = device_and_dtype(args.device, args.dtype)
+    device = pick_device(args.device)
+    dtype = DTYPES[args.dtype] if args.dtype else pick_dtype(device)
     cpu = device.type == "cpu"
     for name in ("layers", "decoder_width", "blocks"):
         if getattr(args, name) is not None:
