@@ -3,10 +3,9 @@
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from ...recap_core.vae.stream import Decoder, build_decoder
-from ...recap_core.vae.tiny import MARK
+from ...recap_core.vae.tiny import MARK, came_from_float16
 from ...recap_core.vae.wan import WAN_21
 
 
@@ -17,12 +16,5 @@ def host_decoder(vae: Any) -> Decoder:
     if MARK in weights and vae.latent_channels == WAN_21.channels:
         light = vae.first_stage_model.latent_format is None  # the host's own verdict on the file
     elif MARK in weights:  # it gives none on Wan 2.2's two
-        light = not _came_from_float16(weights["decoder.3.conv.0.weight"])
+        light = not came_from_float16(weights["decoder.3.conv.0.weight"])
     return build_decoder(weights, torch.device("cpu"), vae.vae_dtype, light=light)
-
-
-def _came_from_float16(weight: Tensor) -> bool:
-    """In bfloat16 it shows too: an eighth of such values were ties, which round to even, so 9/16 are even."""
-    if weight.dtype == torch.bfloat16:
-        return float((weight.view(torch.int16) % 2 == 0).float().mean()) > 17 / 32
-    return torch.equal(weight.half().to(weight.dtype), weight)

@@ -88,3 +88,13 @@ def build_tiny_decoder(
     light = weights[MARK].dtype != torch.float16 if light is None else light
     what = f"tiny {family.name} decoder"
     return load_for_pairs(lambda: TinyDecoder(family, light), weights, device, dtype, name, what)
+
+
+def came_from_float16(weight: Tensor) -> bool:
+    """Whether a large tensor was once in float16.
+
+    It shows in bfloat16 too: an eighth of the values were then ties, which round to even, so 9/16 are even.
+    """
+    if weight.dtype == torch.bfloat16:
+        return float((weight.view(torch.int16) % 2 == 0).float().mean()) > 17 / 32
+    return torch.equal(weight.half().to(weight.dtype), weight)

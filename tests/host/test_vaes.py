@@ -12,6 +12,7 @@ from recap_core.vae.tiny import MARK, TinyDecoder
 from recap_core.vae.wan import WAN_21, WAN_22
 from tests import golden_cases as golden
 from tests.small_models import vae_weights
+from tests.vae import references
 
 pytestmark = pytest.mark.usefixtures("no_grad")
 TINY = {
@@ -30,19 +31,32 @@ def install(server, name):
         family, dtype = TINY[name]
         weights = golden.seeded_weights(lambda: TinyDecoder(family))
         weights = {key: x.to(dtype) for key, x in (weights | {MARK: torch.full_like(weights[MARK], 0.5)}).items()}
+    elif name == "narrow_wan_2.2_vae":
+        weights = references.weights(WAN_22)
     else:
         weights = vae_weights(24 if name == "lightvaew2_1" else 4)
     path = server.file(f"models/{'vae_approx' if name.startswith('lighttae') else 'vae'}/{name}.safetensors")
     save_file(weights, path)
-    return load_file(path), server.node("VAELoader", vae_name=path.name)
+    return load_file(path), server.node("ProbeNarrowVae22" if "2.2" in name else "VAELoader", vae_name=path.name)
+
+
+def load_latent(server, samples):
+    name = f"{hash(samples.numpy().tobytes())}.latent"
+    save_file({"latent_tensor": samples[None], "latent_format_version_0": torch.empty(0)}, server.file(f"input/{name}"))
+    return server.node("LoadLatent", latent=name)
 
 
 def host_decode(server, loader, samples):
-    name = f"{hash(samples.numpy().tobytes())}.latent"
-    save_file({"latent_tensor": samples[None], "latent_format_version_0": torch.empty(0)}, server.file(f"input/{name}"))
-    graph = {"vae": loader, "latent": server.node("LoadLatent", latent=name)}
+    graph = {"vae": loader, "latent": load_latent(server, samples)}
     graph["decode"] = server.node("VAEDecode", samples=["latent", 0], vae=["vae", 0])
     return graph, server.value(graph, ["decode", 0]).clamp(0, 1)
+
+
+def test_the_scales_are_the_hosts(server):
+    for family in (WAN_21, WAN_22):
+        latents = golden.draw("latents", family.channels, 2, 2, 2)
+        graph = {"latent": load_latent(server, latents), "scaled": server.node("ProbeToVaeScale", latent=["latent", 0])}
+        torch.testing.assert_close(to_vae_scale(latents), server.value(graph, ["scaled", 0])[0])
 
 
 def as_its_author_feeds_it(name, latents):
@@ -50,7 +64,7 @@ def as_its_author_feeds_it(name, latents):
     return {"taew2_1": latents / HUNYUAN_FACTOR, "taew2_2": latents}.get(name, to_vae_scale(latents))
 
 
-@pytest.mark.parametrize("name", ["narrow_wan_vae", "lightvaew2_1", *TINY])
+@pytest.mark.parametrize("name", ["narrow_wan_vae", "narrow_wan_2.2_vae", "lightvaew2_1", *TINY])
 def test_a_file_decodes_as_in_vae_decode(server, name):
     weights, loader = install(server, name)
     decoder = build_decoder(weights, golden.CPU, torch.float32)
@@ -60,11 +74,12 @@ def test_a_file_decodes_as_in_vae_decode(server, name):
     torch.testing.assert_close(DecoderStream(decoder).floats(latents), expected, atol=2e-5, rtol=0)
 
 
-def test_light_vae_encodes_as_in_vae_encode(server):
-    weights, loader = install(server, "lightvaew2_1")
-    graph, frames = host_decode(server, loader, golden.draw("latents", 16, 3, 2, 4))
-    graph["encode"] = server.node("VAEEncode", pixels=["decode", 0], vae=["vae", 0])
+@pytest.mark.parametrize("name", ["lightvaew2_1", "narrow_wan_2.2_vae"])
+def test_a_file_encodes_as_in_vae_encode(server, name):
+    weights, loader = install(server, name)
     encoder, carry = build_encoder(weights, golden.CPU, torch.float32), Carry()
+    graph, frames = host_decode(server, loader, golden.draw("latents", encoder.channels, 3, 2, 4))
+    graph["encode"] = server.node("VAEEncode", pixels=["decode", 0], vae=["vae", 0])
     found = torch.cat([encoder(2 * part[None] - 1, carry) for part in frames.split([1, 4, 4])], dim=2)
     torch.testing.assert_close(found, to_model_scale(server.value(graph, ["encode", 0])), atol=2e-5, rtol=0)
 

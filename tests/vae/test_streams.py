@@ -9,7 +9,7 @@ from recap_core.errors import RecapError
 from recap_core.start import build_encoder
 from recap_core.vae.carry import Carry
 from recap_core.vae.stream import DecoderStream, build_decoder
-from recap_core.vae.tiny import TinyDecoder
+from recap_core.vae.tiny import TinyDecoder, came_from_float16
 from recap_core.vae.wan import WAN_21, WAN_22, WanDecoder
 from tests import golden_cases as golden
 from tests.vae.references import FAMILIES, decoded, decoder, encoded, weights
@@ -86,6 +86,12 @@ def test_a_latent_frame_is_seen_for_just_as_long_as_the_reach_says(build, family
     whole, late = (DecoderStream(decode).floats(latents[:, start:]) for start in (0, 2))
     assert whole[-12].isnan().all()
     assert torch.equal(whole[-8:], late[-8:])
+
+
+@pytest.mark.parametrize("cast", [torch.float32, torch.bfloat16])
+def test_a_files_precision_shows_after_the_host_has_cast_it(cast):
+    weight = 0.02 * golden.draw("weight", 256, 512, 3, 3)
+    assert came_from_float16(weight.half().to(cast)) and not came_from_float16(weight.to(cast))
 
 
 def test_other_weights_and_latents_are_refused():
