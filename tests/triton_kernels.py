@@ -24,6 +24,7 @@ def interpreted():
     triton = pytest.importorskip("triton")
     from triton.runtime import interpreter
 
+    triton.runtime.jit.mangle_type(1)  # imports more of Triton, which on Python 3.10 fails once the language is patched
     launches, stand_in = Counter(), cache(interpreter.InterpretedFunction)
 
     def launch(kernel, *args, **kwargs):
