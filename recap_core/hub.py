@@ -35,4 +35,5 @@ class HubFile:
 
 
 WAN_VAE = HubFile("Comfy-Org/Wan_2.1_ComfyUI_repackaged", "split_files/vae/wan_2.1_vae.safetensors")
+WAN_22_VAE = HubFile("Comfy-Org/Wan_2.2_ComfyUI_Repackaged", "split_files/vae/wan2.2_vae.safetensors")
 TEXT_ENCODER_REPO = "Wan-AI/Wan2.1-T2V-1.3B-Diffusers"

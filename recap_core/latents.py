@@ -1,4 +1,4 @@
-"""ComfyUI's `.latent` files, which hold `[1, 16, frames, h, w]` in the VAE's scale."""
+"""ComfyUI's `.latent` files, which hold `[1, channels, latent frames, h, w]` in the VAE's scale."""
 
 from pathlib import Path
 
@@ -8,12 +8,12 @@ from torch import Tensor
 
 from .errors import RecapError
 from .files import atomic, read_tensor
-from .geometry import LATENT_CHANNELS
+from .vae.scale import STATISTICS
 from .vae.wan import to_model_scale, to_vae_scale
 
 
 def save_latents(path: Path, latents: Tensor) -> None:
-    """Store `[16, frames, h, w]` latents, given in the transformer's scale."""
+    """Store `[channels, latent frames, h, w]` latents, given in the transformer's scale."""
     # Without the empty marker, ComfyUI would rescale the tensor as a Stable Diffusion 1 latent.
     tensors = {
         "latent_tensor": to_vae_scale(latents)[None].contiguous(),
@@ -28,7 +28,7 @@ def load_latents(path: Path) -> Tensor:
 
 
 def from_host_latent(samples: Tensor, name: str) -> Tensor:
-    """One video's LATENT as `[16, frames, h, w]` in the transformer's scale."""
-    if samples.ndim != 5 or samples.shape[:2] != (1, LATENT_CHANNELS) or not samples.numel():
-        raise RecapError(f"{name} holds a {list(samples.shape)} tensor, not the latents of one Wan 2.1 video.")
+    """One video's LATENT as `[channels, latent frames, h, w]` in the transformer's scale."""
+    if samples.ndim != 5 or len(samples) != 1 or samples.shape[1] not in STATISTICS or not samples.numel():
+        raise RecapError(f"{name} holds a {list(samples.shape)} tensor, not the latents of one Wan video.")
     return to_model_scale(samples[0].float().cpu())

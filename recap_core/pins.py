@@ -17,7 +17,7 @@ from .runs import Run
 from .start import encode
 from .vae.wan import WanEncoder
 from .video.stills import BACKDROP, opaque
-from .visual.tiles import cut
+from .visual.tiles import as_tiles, cut
 
 COVERED = 0.25  # a patch is pinned if more of it than this is opaque
 BLANK_TILE = torch.full((PATCH, PATCH, 3), BACKDROP, dtype=torch.uint8)  # from a run that had no decoder
@@ -46,12 +46,12 @@ def pin_picture(
     """
     size, block = (request.width, request.height), request.backbone.block
     fitted = ImageOps.pad(Image.fromarray(image).convert("RGBA"), size, Image.Resampling.LANCZOS, (0, 0, 0, 0))
-    chosen = torch.from_numpy(np.array(fitted.getchannel("A").reduce(PATCH)) > 255 * COVERED)
+    chosen = torch.from_numpy(np.array(fitted.getchannel("A").reduce(request.backbone.patch)) > 255 * COVERED)
     if not chosen.any():
         raise RecapError("There is nothing to pin: the image is transparent, or its mask is black or too small.")
     still = opaque(np.array(fitted))
     latents = encode(encoder, repeat(still, frames_in(block)), on_frame)
-    tiles = torch.from_numpy(cut(still, request.grid))[chosen]
+    tiles = torch.from_numpy(as_tiles(cut(still, request.grid)[chosen.numpy()]))
     return Pin(latents, (block - 1) * request.grid.tokens + chosen.flatten().nonzero()[:, 0], tiles, embeds)
 
 

@@ -15,11 +15,12 @@ from .geometry import (
     frames_in,
     latent_frame_of,
 )
-from .hub import HubFile
+from .hub import WAN_22_VAE, HubFile
 
 Positions = Literal["window", "absolute"]
 
 FOUR_STEPS = (1.0, 0.9375, 5 / 6, 0.625)  # 1000, 750, 500 and 250, warped with shift 5
+SHOT_WORDS = "The scene transitions. "
 MAX_STEPS, MAX_GUIDANCE = 200, 30.0
 
 
@@ -31,7 +32,7 @@ class Backbone:
     checkpoint: HubFile | Path
     weights_key: str = "generator_ema"  # which copy to take from a file that holds several
     lora: HubFile | None = None
-    vae: Path | None = None  # None: the Wan 2.1 VAE
+    vae: HubFile | Path | None = None  # None: the Wan 2.1 VAE
     prompts: Path | None = None  # ready-made embeddings by text, for a model that knows no others
     size: tuple[int, int] = (832, 480)
     fps: int = FPS
@@ -43,8 +44,13 @@ class Backbone:
     positions: Positions = "window"
     sigmas: tuple[float, ...] = FOUR_STEPS
     first_sigmas: tuple[float, ...] = FOUR_STEPS  # for the first block that is generated
+    solver: Literal["renoise", "unipc"] = "renoise"
+    whole_timesteps: bool = False  # the model is told its timestep without the fraction
+    shot_words: str = ""  # what the prompt begins with in the block that opens a shot
+    shot_gap: int = 0  # how far time skips there. A backbone with a gap keeps a sink for each shot.
     recache: bool = False  # encode the window again when the prompt changes
     trained_to_start: bool = False  # from a given image
+    holds_image: bool = False  # such an image is one latent frame, held clean inside the first block
     terms: str = ""  # what a user must know before downloading
 
     @property
@@ -60,6 +66,10 @@ class Backbone:
     @property
     def block_seconds(self) -> float:
         return self.time_of(2) - self.time_of(1)
+
+    def told(self, sigma: float) -> float:
+        """A noise level as the model is told it."""
+        return int(1000 * sigma) / 1000 if self.whole_timesteps else sigma
 
     def grid(self, width: int, height: int) -> Grid:
         check_sides(width, height, self.side_step)
@@ -146,6 +156,29 @@ LONGLIVE = Backbone(
     sink=3,
     recache=True,
     terms="Its weights are reported to be for non-commercial use only (CC BY-NC-SA 4.0).",
+)
+UNIPC_STEPS = tuple(5 * level / (1 + 4 * level) for level in (0.999 * left / 4 for left in (4, 3, 2, 1)))  # shift 5
+LONGLIVE_2 = Backbone(
+    "longlive-2",
+    HubFile("Efficient-Large-Model/LongLive-2.0-5B", "model_bf16.pt"),
+    weights_key="generator",
+    vae=WAN_22_VAE,
+    size=(1280, 704),
+    fps=24,
+    channels=48,
+    patch=32,
+    block=8,
+    window=32,
+    sink=8,
+    positions="absolute",
+    sigmas=UNIPC_STEPS,
+    first_sigmas=UNIPC_STEPS,
+    solver="unipc",
+    whole_timesteps=True,
+    shot_words=SHOT_WORDS,
+    shot_gap=8,
+    trained_to_start=True,
+    holds_image=True,
 )
 CAUSAL_FORCING = Backbone(
     "causal-forcing",

@@ -66,6 +66,10 @@ class Memory(ABC):
     def cut(self) -> None:
         """Forget the recent latent frames."""
 
+    def scene(self, first: int) -> None:
+        """The block that starts at `first`, and has yet to be recalled, opens a new scene."""
+        self.cut()
+
     def tap(self, cache: KVCache, step: int | None) -> Tap | None:
         """A function to run inside a denoising step of the open block, or (None) inside its clean pass."""
         return None

@@ -9,6 +9,8 @@
 With lambda at 1 and no bank, this is the backbone's own window. Pins and `rewind` go beyond the paper.
 """
 
+from typing import ClassVar, NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -22,17 +24,29 @@ from .policy import Memory, MemorySettings
 MAX_PINNED_FRAMES = 4  # latent frames' worth; the paper found banks of up to 4 alike, and one of 8 worse
 
 
+class View(NamedTuple):
+    """When a block is attended, and which whole latent frames it sees."""
+
+    time: int
+    prior: list[int]
+    sink: list[int]
+    times: list[int]  # of the prior latent frames, then of the sink's
+    strength: float
+
+
 class RecapMemory(Memory):
+    sinks: ClassVar[int] = 1  # that the window may have to hold at once
+
     def __init__(self, settings: MemorySettings, backbone: Backbone, grid: Grid) -> None:
         super().__init__(settings, backbone, grid)
         wants_sink = settings.sink_strength != 1 or settings.bank_frames > 0
         self.sink = max(backbone.sink, int(wants_sink)) if settings.sink_frames is None else settings.sink_frames
         self.window = settings.window or backbone.window
         self.positions = settings.positions or backbone.positions
-        if self.window < self.sink + backbone.block:
+        if self.window < (least := self.sinks * self.sink + backbone.block):
             raise RecapError(
                 f"A window of {self.window} latent frames cannot hold the block of {backbone.block} "
-                f"and the sink of {self.sink}. Use at least {self.sink + backbone.block}."
+                f"and {'the sink' if self.sinks == 1 else f'{self.sinks} sinks'} of {self.sink}. Use at least {least}."
             )
         if not self.sink and settings.sink_strength != 1:
             raise RecapError(
@@ -45,20 +59,17 @@ class RecapMemory(Memory):
         self._pin_slots = self._bank_slots = torch.empty(0, dtype=torch.long)
 
     def recall(self, cache: KVCache, first: int, count: int) -> None:
-        layout, time = self.layout, self._time_of(first, count)
-        sink = sorted(layout.held(stop=self.sink))
-        prior = sorted(layout.held(max(self.sink, first - (self.window - count - self.sink))))
+        layout, (time, prior, sink, times, strength) = self.layout, self._view(first, count)
         patches = torch.cat([self._pin_slots, self._bank_slots])
-        times = layout.per_token([time - first + each for each in prior] + sink)
 
         cache.open_block(count, time)
         cache.recall(
             Recall(
                 slots=torch.cat([patches, layout.slots(prior + sink)]),
-                times=torch.cat([torch.zeros_like(patches), times]),
+                times=torch.cat([torch.zeros_like(patches), layout.per_token(times)]),
                 bank=len(patches),
                 sink=len(sink) * self.grid.tokens,
-                strength=self.settings.sink_strength,
+                strength=strength,
             )
         )
         patches = layout.settle(first, count, prior + sink, len(patches))
@@ -74,6 +85,11 @@ class RecapMemory(Memory):
 
     def cut(self) -> None:
         self.layout.forget_from(self.sink)
+
+    def _view(self, first: int, count: int) -> View:
+        time, sink = self._time_of(first, count), sorted(self.layout.held(stop=self.sink))
+        prior = sorted(self.layout.held(max(self.sink, first - (self.window - count - self.sink))))
+        return View(time, prior, sink, [time - first + each for each in prior] + sink, self.settings.sink_strength)
 
     def _time_of(self, first: int, count: int) -> int:
         """When the block is attended. On window positions it stops at the window's end."""

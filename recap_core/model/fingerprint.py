@@ -20,7 +20,7 @@ ELSEWHERE = 4  # how much further rounding may take the output on another device
 class Fingerprint:
     """A model's answer to one fixed, tiny input."""
 
-    output: Tensor  # [16, 1, 8, 8]
+    output: Tensor  # [channels, 1, 8, 8]
     dtype: str
     device: str
 
@@ -28,7 +28,7 @@ class Fingerprint:
     @torch.inference_mode()
     def of(cls, model: Transformer) -> "Fingerprint":
         draw = np.random.RandomState(0).standard_normal  # NumPy promises never to change this stream
-        latents = torch.from_numpy(draw((1, LATENT_CHANNELS, 1, 8, 8))).float().to(model.device)
+        latents = torch.from_numpy(draw((1, model.shape.channels, 1, 8, 8))).float().to(model.device)
         text = model.read_text(torch.from_numpy(draw((1, 8, model.shape.text_dim))).float())
         output = model.velocity(latents, model.modulation([0.5]), text, _Alone())[0].cpu()
         return cls(output, str(model.dtype).removeprefix("torch."), device_name(model.device))

@@ -68,7 +68,7 @@ class Transformer:
     @property
     def shape(self) -> WanShape:
         net = self.net
-        return WanShape(net.dim, net.ffn_dim, len(net.blocks), net.text_dim, net.freq_dim)
+        return WanShape(net.dim, net.ffn_dim, len(net.blocks), net.text_dim, net.freq_dim, net.in_dim)
 
     def read_text(self, embeds: Tensor) -> TextKV:
         """Project `[batch, tokens, text_dim]` embeddings for every layer."""

@@ -1,4 +1,4 @@
-"""The Wan 2.1 module tree, with the published tensor names and no forward of its own."""
+"""The Wan module tree, with the published tensor names and no forward of its own."""
 
 from dataclasses import dataclass
 
@@ -21,6 +21,7 @@ class WanShape:
     layers: int = 30
     text_dim: int = 4096
     freq_dim: int = 256
+    channels: int = LATENT_CHANNELS
 
     @property
     def heads(self) -> int:
@@ -45,9 +46,9 @@ class Layer(nn.Module):
 
 
 class Head(nn.Module):
-    def __init__(self, dim: int) -> None:
+    def __init__(self, dim: int, channels: int) -> None:
         super().__init__()
-        self.head = nn.Linear(dim, 4 * LATENT_CHANNELS)
+        self.head = nn.Linear(dim, 4 * channels)
         self.modulation = nn.Parameter(torch.zeros(1, 2, dim))
 
 
@@ -58,12 +59,13 @@ class WanSkeleton(nn.Module):
         super().__init__()
         dim = self.dim = shape.dim
         self.ffn_dim, self.text_dim, self.freq_dim = shape.ffn_dim, shape.text_dim, shape.freq_dim
-        self.patch_embedding = nn.Conv3d(LATENT_CHANNELS, dim, PATCH_SIZE, PATCH_SIZE)
+        self.in_dim = shape.channels
+        self.patch_embedding = nn.Conv3d(shape.channels, dim, PATCH_SIZE, PATCH_SIZE)
         self.text_embedding = _two_layers(shape.text_dim, dim, dim, nn.GELU("tanh"))
         self.time_embedding = _two_layers(shape.freq_dim, dim, dim, nn.SiLU())
         self.time_projection = nn.Sequential(nn.SiLU(), nn.Linear(dim, 6 * dim))
         self.blocks = nn.ModuleList(Layer(shape) for _ in range(shape.layers))
-        self.head = Head(dim)
+        self.head = Head(dim, shape.channels)
 
 
 def _two_layers(inputs: int, hidden: int, outputs: int, activation: nn.Module) -> nn.Sequential:

@@ -9,6 +9,8 @@ from ..errors import RecapError, check_range
 from ..geometry import MAX_SECONDS, Grid
 from ..memory import POLICIES, Memory, MemorySettings
 from ..memory.bank import Bank
+from ..memory.recap import RecapMemory
+from ..memory.shots import ShotMemory
 from ..presets import SELF_FORCING, Backbone, HeliosBackbone
 from .seeds import MAX_SEED
 
@@ -111,7 +113,8 @@ class VideoSpec:
     def _policy(self) -> type[Memory]:
         if self.memory.policy not in POLICIES:
             raise RecapError(f"There is no memory named {self.memory.policy!r}. Choose from {', '.join(POLICIES)}.")
-        return POLICIES[self.memory.policy]
+        policy = POLICIES[self.memory.policy]
+        return ShotMemory if policy is RecapMemory and self.backbone.shot_gap else policy
 
 
 def seconds_for(frames: int, backbone: Backbone) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..geometry import PATCH, latent_frame_of
 from ..trace import STILL_HELD, Trace
-from .tiles import cut, pinned_tiles, tiled
+from .tiles import as_tiles, cut, pinned_tiles, tiled
 
 KEPT = (64, 255, 160)  # admitted, and still there at the end
 EVICTED = (255, 176, 48)
@@ -26,7 +26,8 @@ class BankPainter:
         if latent >= len(self._admitted):
             return frame
         admitted = self._admitted[latent]
-        tiles, until = patches[admitted], self._trace.until[latent].numpy()[admitted]
+        chosen, until = patches[admitted], self._trace.until[latent].numpy()[admitted]
+        tiles = as_tiles(chosen)
         if latent > latent_frame_of(self._seen - 1) or not self._seen:
             stays = self._until > latent // self._trace.block_frames
             self._tiles = np.concatenate([self._tiles[stays], tiles])
@@ -36,12 +37,13 @@ class BankPainter:
         self._seen += 1
 
         colours = np.where((until == STILL_HELD)[:, None], KEPT, EVICTED)[:, None, None]
-        tiles[:, [0, -1]] = tiles[:, :, [0, -1]] = colours
-        patches[admitted] = tiles
+        edges = np.arange(-(chosen.shape[1] // PATCH), chosen.shape[1] // PATCH)
+        chosen[:, edges] = chosen[:, :, edges] = colours
+        patches[admitted] = chosen
         return marked
 
     def mosaic(self) -> np.ndarray:
-        """The bank as of the last frame, in rows as wide as the video: pinned patches, then the oldest first."""
+        """The bank as of the last frame, in rows as long as the video's: pinned patches, then the oldest first."""
         cols, pinned = self._trace.grid.cols, pinned_tiles(self._trace)
         rows = max(1, -(-(len(pinned) + self._trace.capacity) // cols))
         return tiled(np.concatenate([pinned, self._tiles]), cols, rows)

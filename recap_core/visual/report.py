@@ -10,6 +10,7 @@ import json
 import zlib
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,10 @@ import numpy as np
 from PIL import Image
 
 from ..errors import RecapError
-from ..geometry import FRAMES_PER_LATENT, PATCH, frames_in, latent_frame_of
+from ..geometry import FRAMES_PER_LATENT, frames_in, latent_frame_of
 from ..trace import STILL_HELD, Trace
 from ..video.writer import VideoWriter
-from .tiles import cut, pinned_tiles, tiled
+from .tiles import as_tiles, cut, patch_side, pinned_tiles, tiled
 
 SHEET = 64
 HOTTEST = 2.0  # the score at the top of the heat map; 1 is the 90th percentile of a block's new patches
@@ -39,9 +40,11 @@ def check_length(trace: Trace, frames: int) -> None:
 
 def write_film(path: Path, trace: Trace, frames: Iterable[np.ndarray], fps: Fraction | int) -> None:
     """The player's video, at any rate. It is cut to the trace's whole patches."""
-    width, height = trace.grid.cols * PATCH, trace.grid.rows * PATCH
+    frames = iter(frames)
+    side = patch_side(opening := next(frames), trace.grid)
+    width, height = trace.grid.cols * side, trace.grid.rows * side
     with VideoWriter(path, width, height, fps, PLAYER_CRF) as writer:
-        for frame in frames:
+        for frame in chain([opening], frames):
             writer.write(frame[None, :height, :width])
 
 
@@ -96,7 +99,7 @@ def _admitted_tiles(trace: Trace, frames: Iterable[np.ndarray]) -> Iterator[np.n
     admitted, tiles = trace.admitted.numpy(), None
     for number, frame in enumerate(frames):
         if (latent := latent_frame_of(number)) < len(admitted):
-            tiles = cut(frame, trace.grid)[admitted[latent]]
+            tiles = as_tiles(cut(frame, trace.grid)[admitted[latent]])
             if number % FRAMES_PER_LATENT == 0:
                 yield tiles
                 tiles = None
