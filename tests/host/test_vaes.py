@@ -94,6 +94,6 @@ def test_the_sampler_tells_the_tiny_decoders_apart(server, graph, name):
 
     def distance(light):
         frames = DecoderStream(build_decoder(weights, golden.CPU, torch.float32, light=light)).floats(latents)
-        return (frames.mean(-1) - shown.mean(-1)).abs().mean()  # the video has been compressed
+        return torch.nn.functional.avg_pool2d((frames - shown).movedim(-1, 1), 8).abs().mean()  # the video is lossy
 
     assert distance(name != "taew2_1") < 0.5 * distance(name == "taew2_1")
