@@ -20,7 +20,7 @@ step() {
     [ "${PIPESTATUS[0]}" = 0 ] || failed+=("$1")
 }
 decoder_on_the_cpu() {  # against the commit that was measured on a GPU
-    git archive 31fcdfb recap_core | tar -x -C "$older" && python benchmarks/decoder.py --against "$older" "${decoder[@]}"
+    git archive 31fcdfb recap_core | tar -x -C "$older" && python -m benchmarks.decoder --against "$older" "${decoder[@]}"
 }
 
 step tests python -m pytest -q -m gpu $(grep -rl --include='test_*.py' 'mark\.gpu' tests)
