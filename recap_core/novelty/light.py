@@ -5,6 +5,7 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from .windows import SIDE, nearest, windows
 
@@ -16,14 +17,9 @@ MOST_GAIN = 3.0
 
 @dataclass(frozen=True)
 class Light:
-    """The colours of `frame` are those of the sink, times the first three rows of `mix`, plus its last row."""
+    """A frame's colours are the sink's, times the first three rows of `mix`, plus its last row."""
 
     mix: Tensor  # [4, 3]
-    frame: Tensor  # [3, h, w]
-
-    @classmethod
-    def of(cls, sink: Tensor) -> "Light":
-        return cls(torch.eye(4, 3, device=sink.device), sink)
 
     @cached_property
     def _inverse(self) -> Tensor:
@@ -40,45 +36,54 @@ class Light:
         """Of colours in the sink's light, what a frame in this light can show."""
         return self.undo(self.shine(colours).clamp(0, 1))
 
-    def follow(self, frame: Tensor, sink: Tensor) -> "Light":
-        """The next frame's light: a quick step from this one, then a pull to the sink's windows so no error adds up."""
-        stride = max(2, round((frame[0].numel() / SAMPLED) ** 0.5))
-        patches = windows(frame, stride)
-        now = patches.mean(dim=1)
-        before = windows(self.frame, 1)[nearest(_shape(frame, stride), _shape(self.frame, 1))[0]].mean(dim=1)
-        gain, offset = _flicker(before, now)
-        light = Light(torch.cat([self.mix[:3] * gain, self.mix[3:] * gain + offset]), frame)
+    def follow(self, frame: Tensor, flicker: Tensor, sink: Tensor) -> "Light":
+        """The next frame's light: its flicker from this one, then a pull to the sink's windows so no error adds up."""
+        patches = windows(frame, _sampling(frame))
+        now, (gain, offset) = patches.mean(dim=1), flicker
+        light = Light(self.mix * gain)
+        light.mix[3] += offset
 
         match, distance = nearest(light.undo(patches).flatten(1), sink.flatten(1))
-        trust = _agreement(distance / patches[0].numel() ** 0.5 / 2) * _unclipped(now)
+        trust = _agreement(distance, 2 * patches[0].numel() ** 0.5) * _unclipped(now)
         mix = _drift(light.mix, sink[match].mean(dim=1), now, trust)
         # A fade to black, or one cut after another, would leave no way back.
         scales = mix[:3].diagonal()
         usable = (scales > 1 / MOST_GAIN).all() & (scales < MOST_GAIN).all() & (mix[:3].abs().sum(0) < 2 * scales).all()
-        return Light(torch.where(usable, mix, self.mix), frame)
+        return Light(torch.where(usable, mix, self.mix))
 
 
-def _shape(image: Tensor, stride: int) -> Tensor:
-    """Each window's pattern of light and dark, whatever its brightness, and faintly its place."""
-    grey = windows(image.mean(dim=0, keepdim=True), stride).flatten(1)
-    axes = (torch.arange(0, side - SIDE + 1, stride, device=image.device) for side in image.shape[1:])
-    return torch.cat([grey - grey.mean(dim=1, keepdim=True), PLACE * torch.cartesian_prod(*axes)], dim=1)
+def flickers(frames: Tensor) -> Tensor:
+    """`[n - 1, 2, 3]`: from each frame to the next, the gain and offset of each channel on which most of it agrees.
 
-
-def _flicker(before: Tensor, now: Tensor) -> tuple[Tensor, Tensor]:
-    """The gain and offset of each channel on which most pairs of colours agree. Across a cut there is none."""
-    change, seen = now - before, _unclipped(before) * _unclipped(now)
-    slope = torch.zeros_like(change[0])
-    offset = change.sort(dim=0).values[len(change) // 2]
+    Across a cut little agrees, and the light is taken to stay.
+    """
+    stride = _sampling(frames)
+    pairs = zip(_shapes(frames[1:], stride), _shapes(frames[:-1], 1), windows(frames[:-1], 1).mean(dim=2), strict=True)
+    before = torch.stack([colours[nearest(shapes, earlier)[0]] for shapes, earlier, colours in pairs])
+    now = windows(frames[1:], stride).mean(dim=2)
+    change, seen = now - before, (_unclipped(before) * _unclipped(now))[..., None]
+    slope, offset = torch.zeros_like(change[:, :1]), change.sort(dim=1).values[:, None, change.shape[1] // 2]
     for patience in (16, 4, 2, 1):
-        weights = (seen * _agreement((change - slope * before - offset).norm(dim=1) / patience))[:, None]
-        shares = weights / (weights.sum() + 1e-6)
-        middle = (shares * before).sum(dim=0)
+        weights = seen * _agreement((change - offset.addcmul(slope, before)).norm(dim=2, keepdim=True), patience)
+        shares = functional.normalize(weights, p=1, dim=1)
+        middle = shares.mT @ before
         spread = shares * (before - middle)
-        slope = (spread * change).sum(dim=0) / ((spread * before).sum(dim=0) + 1e-4)
-        offset = (shares * change).sum(dim=0) - slope * middle
-    agreed = weights.sum() > 0.25 * seen.sum()
-    return 1 + slope * agreed, offset * agreed
+        slope = (spread * change).sum(dim=1, keepdim=True) / ((spread * before).sum(dim=1, keepdim=True) + 1e-4)
+        offset = shares.mT @ change - slope * middle
+    agreed = weights.sum(dim=1, keepdim=True) > 0.25 * seen.sum(dim=1, keepdim=True)
+    return torch.cat([1 + slope * agreed, offset * agreed], dim=1)
+
+
+def _sampling(frames: Tensor) -> int:
+    return max(2, round((frames.shape[-2] * frames.shape[-1] / SAMPLED) ** 0.5))
+
+
+def _shapes(frames: Tensor, stride: int) -> Tensor:
+    """Each window's pattern of light and dark, whatever its brightness, and faintly its place."""
+    grey = windows(frames.mean(dim=1, keepdim=True), stride).flatten(2)
+    axes = (torch.arange(0, side - SIDE + 1, stride, device=frames.device) for side in frames.shape[2:])
+    places = (PLACE * torch.cartesian_prod(*axes)).expand(len(frames), -1, -1)
+    return torch.cat([grey - grey.mean(dim=2, keepdim=True), places], dim=2)
 
 
 def _drift(mix: Tensor, then: Tensor, now: Tensor, trust: Tensor) -> Tensor:
@@ -89,9 +94,9 @@ def _drift(mix: Tensor, then: Tensor, now: Tensor, trust: Tensor) -> Tensor:
     return mix + torch.linalg.inv_ex(weighted @ then + stiffness).inverse @ weighted @ (now - then @ mix)
 
 
-def _agreement(error: Tensor) -> Tensor:
-    return 1 / (1 + (error / AGREE) ** 4)
+def _agreement(error: Tensor, patience: float) -> Tensor:
+    return (1 + (error / (patience * AGREE)) ** 4).reciprocal()
 
 
 def _unclipped(colours: Tensor) -> Tensor:
-    return ((colours > 0.01) & (colours < 0.99)).all(dim=1)
+    return ((colours > 0.01) & (colours < 0.99)).all(dim=-1)

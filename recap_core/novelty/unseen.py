@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..geometry import PATCH
-from .light import Light
+from .light import Light, flickers
 from .rule import Scorer, State, last_of_each
 from .windows import SIDE, nearest, shrink, windows
 
@@ -28,14 +28,24 @@ class UnseenScorer(Scorer):
     def __init__(self, seed: int = 0, bank_frames: float = 1.0) -> None:
         self._bank_frames = min(bank_frames, MOST_FRAMES)
         self._sink: Tensor | None = None  # [3, h, w] bytes
-        self._light = Light(torch.empty(0), torch.empty(0))
+        self._light, self._previous = Light(torch.empty(0)), torch.empty(0)
         # The bank's patches, best first, with their scores and how far from the sink their kind was when it was new.
         self._held = self._scores = self._strangeness = torch.empty(0)
 
     def __call__(self, frames: Tensor) -> Tensor:
-        rows, cols = frames.shape[1] // PATCH, frames.shape[2] // PATCH
-        scores = [self._score(shrink(frame)) for frame in last_of_each(frames)]
-        return torch.stack(scores).unflatten(1, (rows, cols)).cpu()
+        small, scores = shrink(last_of_each(frames)), []
+        if self._sink is None:
+            scores.append(self._take_as_sink(small[0]))
+        else:
+            small = torch.cat([self._previous, small])
+        if len(small) > 1:
+            assert self._sink is not None
+            sink = windows(self._sink / 255, 1)
+            for frame, flicker in zip(small[1:], flickers(small), strict=True):
+                self._light = self._light.follow(frame, flicker, sink)
+                scores.append(self._score(frame, sink))
+        self._previous = small[-1:]
+        return torch.stack(scores).unflatten(1, (frames.shape[1] // PATCH, -1)).cpu()
 
     def new_scene(self) -> None:
         self._sink = None
@@ -50,20 +60,17 @@ class UnseenScorer(Scorer):
 
     def restore(self, state: State, last_frame: Tensor) -> None:
         state = {name: part.to(last_frame.device) for name, part in state.items()}
-        self._sink, self._light = state["sink"], Light(state["light"], shrink(last_frame))
+        self._sink, self._light, self._previous = state["sink"], Light(state["light"]), shrink(last_frame[None])
         self._held, self._scores, self._strangeness = state["held"], state["scores"], state["strangeness"]
 
-    def _score(self, frame: Tensor) -> Tensor:
-        if self._sink is None:
-            return self._take_as_sink(frame)
-        sink = windows(self._sink / 255, 1)
-        self._light = self._light.follow(frame, sink)
+    def _score(self, frame: Tensor, sink: Tensor) -> Tensor:
         patches = self._light.undo(windows(frame, SIDE))
-        looks = _look(patches.clamp(0, 1))
-        from_sink = nearest(looks, _look(self._light.clip(sink)))[1]
-
+        known = self._light.clip(torch.cat([sink, self._held]))
+        looks, sink, held = _look(torch.cat([patches, known]).clamp(0, 1)).split(
+            [len(patches), len(sink), len(self._held)]
+        )
+        from_sink = nearest(looks, sink)[1]
         outgrown = from_sink[:, None] > GROWTH * self._strangeness  # so is an empty place, at strangeness 0
-        held = _look(self._light.clip(self._held.float()).clamp(0, 1))
         from_bank, kin = _distances(looks, held).masked_fill(outgrown, torch.inf).min(dim=1)
         around = _surroundings(from_sink.view(frame.shape[1] // SIDE, -1))
         fires = (from_sink > ALIKE) & (from_bank > COPY)
@@ -79,7 +86,7 @@ class UnseenScorer(Scorer):
             self._held = frame.new_zeros(len(self._scores), *patches.shape[1:], dtype=torch.half)
         else:  # a new scene: what is held stays known, however it compares with the new sink
             self._held, self._strangeness = self._light.shine(self._held.float()).half(), (self._scores > 0).float()
-        self._sink, self._light = (frame * 255).round().byte(), Light.of(frame)
+        self._sink, self._light = (frame * 255).round().byte(), Light(torch.eye(4, 3, device=frame.device))
         return frame.new_zeros(len(patches))
 
     def _keep(self, patches: Tensor, scores: Tensor, strangeness: Tensor) -> None:

@@ -10,14 +10,15 @@ SIDE = 4  # of a patch, in shrunken pixels
 PAIRS_AT_ONCE = 2**24  # 64 MB
 
 
-def shrink(frame: Tensor) -> Tensor:
-    """From `[H, W, 3]` bytes: `[3, h, w]` in 0..1."""
-    return functional.avg_pool2d(frame.movedim(-1, 0).contiguous().float(), PATCH // SIDE) / 255
+def shrink(frames: Tensor) -> Tensor:
+    """From `[n, H, W, 3]` bytes: `[n, 3, h, w]` in 0..1."""
+    return functional.avg_pool2d(frames.movedim(-1, 1).contiguous().float(), PATCH // SIDE) / 255
 
 
-def windows(image: Tensor, stride: int) -> Tensor:
-    """`[n, pixels, channels]`. At a stride of `SIDE`, these are the patches."""
-    return image.unfold(1, SIDE, stride).unfold(2, SIDE, stride).movedim(0, -1).reshape(-1, SIDE * SIDE, len(image))
+def windows(images: Tensor, stride: int) -> Tensor:
+    """From `[..., channels, h, w]`: `[..., windows, pixels, channels]`. At a stride of `SIDE`, they are the patches."""
+    squares = images.unfold(-2, SIDE, stride).unfold(-2, SIDE, stride).movedim(-5, -1)
+    return squares.reshape(*images.shape[:-3], -1, SIDE * SIDE, images.shape[-3])
 
 
 def nearest(points: Tensor, among: Tensor) -> tuple[Tensor, Tensor]:
