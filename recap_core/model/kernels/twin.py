@@ -53,7 +53,8 @@ class Twin(Generic[P, R]):
     def error(self, *args: Any) -> float:
         """How far the twin is from `plain` on random arguments like these, as a share of what rounding explains."""
         results = []
-        for function in (self.plain, self.fast):
+        functions: tuple[Callable[..., R], ...] = (self.plain, self.fast)
+        for function in functions:
             drawn = _random_like(args)
             results.append([leaf for leaf in tree_leaves((function(*drawn), drawn)) if isinstance(leaf, Tensor)])
         rounding = max(torch.finfo(leaf.dtype).eps for leaf in results[0] if leaf.is_floating_point())
