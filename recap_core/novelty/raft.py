@@ -1,4 +1,4 @@
-"""A forward pass over torchvision's RAFT layers, with its result in a third of its launches.
+"""A forward pass over torchvision's RAFT layers, with its result in far fewer launches.
 
 Each frame is encoded once, however many pairs it is in. All levels of the pyramid share one sampling grid, only the
 last iteration is upsampled, and the iterations read nothing from the CPU, so that they can be a CUDA graph.
@@ -28,7 +28,7 @@ class Raft:
     def __call__(self, source: Tensor, target: Tensor) -> Tensor:
         frames = _prepared(torch.cat([source, target]))
         features, context = self.model.feature_encoder(frames), self.model.context_encoder(frames[: len(source)])
-        return self._flow(*features.chunk(2), context, source.shape[-2:], None)
+        return self._flow(features[: len(source)], features[len(source) :], context, source.shape[-2:], None)
 
     def both_ways(self) -> Callable[[Tensor], tuple[Tensor, ...]]:
         """See `flow.both_ways`. The result holds the graph, so that its memory is freed with the video."""

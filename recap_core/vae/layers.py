@@ -5,7 +5,6 @@ Channels come last: that is the layout that convolution kernels want, and it mak
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 import torch
 from einops import rearrange
@@ -15,21 +14,6 @@ from torch.nn import functional
 from ..model.attention import attend
 from .between import normalise
 from .carry import Carry, Piece
-
-
-class Footprint(NamedTuple):
-    """A decoder's bytes for each latent pixel, for callers that do not choose from `parkings`."""
-
-    state: int = 0
-    state_in_use: int = 0
-    work: int = 0
-
-    @classmethod
-    def of(cls, decoder: Any) -> "Footprint":
-        from .parking import parkings
-
-        ways = parkings(decoder, (1, 1), 1)
-        return cls(ways[0].kept, ways[-1].kept + ways[-1].work - ways[0].work, ways[0].work)
 
 
 def steps_of(module: nn.Module) -> Iterator[nn.Module]:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..errors import RecapError
 from .carry import Carry
-from .parking import ParkedCarry, Parking, parkings
+from .parking import ParkedCarry, Parking
 from .tiny import MARK, TinyDecoder, build_tiny_decoder
 from .wan import WanDecoder, build_wan_half
 
@@ -30,9 +30,7 @@ def build_decoder(
 class DecoderStream:
     """One video's way through a decoder. `parking` is one of its `parkings`; by default nothing waits in RAM."""
 
-    def __init__(self, decoder: Decoder, parking: Parking | bool | None = None) -> None:
-        if isinstance(parking, bool):
-            parking = parkings(decoder, (1, 1), 1)[-parking]
+    def __init__(self, decoder: Decoder, parking: Parking | None = None) -> None:
         self._decoder, self._span = decoder, parking.span if parking else 1
         device = next(decoder.parameters()).device
         self._carry = ParkedCarry(parking, device) if parking and parking.steps else Carry()

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .carry import Carry
-from .layers import Footprint
 from .pairs import load_for_pairs
 from .scale import to_vae_scale
 from .wan import WAN_21, WAN_22, Family
@@ -66,9 +65,6 @@ class TinyDecoder(nn.Module):
             layers += [_Recurrent(channels) for _ in range(3)]
             layers += [nn.Upsample(scale_factor=2), _Repeat(channels, times), _conv(channels, outputs, False)]
         self.decoder = nn.ModuleList([*layers, nn.ReLU(inplace=True), _conv(64, 3 * family.fold**2)])
-
-    def footprint(self) -> Footprint:
-        return Footprint.of(self)
 
     def forward(self, latents: Tensor, carry: Carry) -> Tensor:
         limit, *layers = self.decoder

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ..errors import RecapError
 from .carry import PAIR, Carry, Piece
-from .layers import CausalConv, Footprint, Head, Residual, middle, steps_of
+from .layers import CausalConv, Head, Residual, middle, steps_of
 from .pairs import PairConv, load_for_pairs
 from .resample import RejoinDoubled, RejoinHalved, TimeDoubling, TimeHalving, bypassed, downsample, upsample
 from .scale import to_model_scale, to_vae_scale
@@ -76,9 +76,6 @@ class WanDecoder(nn.Module):
             reach += sum(conv.history for conv in convs_of(step)) / rate
             rate *= 2 if isinstance(step, TimeDoubling) else 1
         return math.ceil(reach)
-
-    def footprint(self) -> Footprint:
-        return Footprint.of(self)
 
     def forward(self, latents: Tensor, carry: Carry) -> Tensor:
         """Decode the next `[batch, channels, n, h, w]` latents, in the transformer's scale.
