@@ -15,7 +15,7 @@ from recap_core.mini import world
 from recap_core.mini.judge import Look, Sightings
 from recap_core.mini.model import load_models
 from recap_core.mini.story import Story
-from recap_core.vae.layers import Carry
+from recap_core.vae.carry import Carry
 from recap_core.vae.stream import DecoderStream
 from recap_core.vae.wan import WanEncoder, build_wan_half
 from recap_core.video.reader import VideoReader
