@@ -95,10 +95,10 @@ def refuse_span(line: str, stamp: Stamp | None) -> None:
     rest = line[until.end() :] if until else stamp.rest if stamp else ""
     end = find_stamp(re.sub(r'^[\[("]?([^\])"]{1,20})[\])"]', r"\1:", rest) if until or rest[:1] == '"' else rest)
     if end is None or end.kind == "doubtful":
-        spans = until and re.match(rf"end\s?(?:{PAUSE}|[\])])", rest, re.I)
+        spans = bool(until and re.match(rf"end\s?(?:{PAUSE}|[\])])", rest, re.I))
     elif until:
         both_bare = end.bare and start[0][-1].isdigit() and not start["m"]
-        spans = end.kind == "sure" or not end.bare or (both_bare and (stamp or not float(start[0][0])))
+        spans = end.kind == "sure" or not end.bare or (both_bare and (stamp is not None or not float(start[0][0])))
     else:
         spans = end.kind == "sure" and (bool(end.gap) or not end.bare)
     if spans:
