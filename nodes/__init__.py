@@ -2,10 +2,40 @@
 
 from comfy_api.latest import ComfyExtension, io
 
-from . import chain, demo, evaluate, helios, loader, patches, pins, rivals, runs, sampler, start, timeline, visualizer
+from . import (
+    chain,
+    demo,
+    evaluate,
+    export,
+    helios,
+    loader,
+    patches,
+    pins,
+    rivals,
+    runs,
+    sampler,
+    start,
+    timeline,
+    visualizer,
+)
 from .host.errors import explained
 
-MODULES = (loader, patches, sampler, visualizer, timeline, start, runs, pins, chain, rivals, helios, evaluate, demo)
+MODULES = (
+    loader,
+    patches,
+    sampler,
+    visualizer,
+    timeline,
+    start,
+    runs,
+    pins,
+    chain,
+    export,
+    rivals,
+    helios,
+    evaluate,
+    demo,
+)
 
 
 class RecapExtension(ComfyExtension):

@@ -1,29 +1,35 @@
-"""Video Frames, Append Frames to Video, and Upscale and Interpolate Video."""
+"""Video Frames and Append Frames to Video, which take any IMAGE nodes between them over a whole video."""
 
-from importlib import import_module
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 import comfy.model_management as management
-import comfy.utils
+import folder_paths
 import torch
 from comfy_api.latest import io
-from torch import Tensor
+from comfy_execution.graph_utils import is_link
 
-from ..recap_core.chain.append import MAX_FPS, append, repeated
-from ..recap_core.chain.enhance import MAX_MULTIPLIER, Interpolator, Upscaler, enhance
-from ..recap_core.chain.images import read_range
-from ..recap_core.chain.interpolate import FlowInterpolation
+from ..recap_core.chain.append import appending
+from ..recap_core.chain.images import FrameRange
+from ..recap_core.chain.pieces import Pieces
+from ..recap_core.chain.rates import MAX_FPS, RATE_TOLERANCE, exact_rate
+from ..recap_core.chain.sound import Sound
 from ..recap_core.errors import RecapError
+from ..recap_core.files.names import PARTIAL, free_names
 from ..recap_core.geometry import FPS
-from .host.flow import flow_inputs, open_flow
-from .host.helpers import load_helpers
-from .host.progress import Progress, check_cancelled
+from ..recap_core.video.reader import VideoReader
+from .host.loop import Loop, ask_for, link_name, upstream
+from .host.progress import Progress, check_cancelled, tell
 from .host.videos import TempVideos, read_video
 from .sockets import CATEGORY
 
+OPENS, CLOSES = "RecapVideoFrames", "RecapAppendFrames"
 MAX_FRAME = 10**7
-PREVIEW_INTERVAL = 0.5  # seconds
-FLOW_MEMORY = 2**31  # RAFT on one pair at the flow's largest size, and the look-ups
+PIECE = 81  # frames; also the length that Wan was trained on
+PER_PIECE = ("images", "fps", "overlap", "multiplier")  # Append's inputs that may depend on a piece
 _videos = TempVideos()
 
 
@@ -32,19 +38,26 @@ class VideoFrames(io.ComfyNode):
     def define_schema(cls) -> io.Schema:
         frames = {"min": 0, "max": MAX_FRAME}
         return io.Schema(
-            node_id="RecapVideoFrames",
+            node_id=OPENS,
             display_name="Video Frames",
             category=CATEGORY,
-            description="A range of a video's frames as an IMAGE batch. Only that range is decoded.",
-            search_aliases=["frame range", "video to images", "trim video"],
+            description="A video's frames as IMAGE. Nodes between this and Append Frames to Video get them in pieces.",
+            search_aliases=["frame range", "video to images", "trim video", "batch manager", "loop over video"],
             inputs=[
                 io.Video.Input("video", tooltip="Any video, generated or loaded."),
-                io.Int.Input("start", default=0, tooltip="The first new frame, counted from 0.", **frames),
-                io.Int.Input("count", default=81, tooltip="How many new frames. 0 takes all the rest.", **frames),
+                io.Int.Input("start", default=0, tooltip="The first frame, counted from 0.", **frames),
+                io.Int.Input("count", default=0, tooltip="How many frames in all. 0 takes all the rest.", **frames),
                 io.Int.Input(
                     "overlap",
                     default=0,
-                    tooltip="Earlier frames to put in front, as context. An interpolator needs 1.",
+                    tooltip="Frames that each piece shares with the one before. For nodes that sample, try 16.",
+                    **frames,
+                ),
+                io.Int.Input(
+                    "piece",
+                    default=PIECE,
+                    optional=True,
+                    tooltip="Frames at a time on the way to Append, the overlap included. 0 is all at once.",
                     **frames,
                 ),
             ],
@@ -58,48 +71,65 @@ class VideoFrames(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, video: Any, start: int, count: int, overlap: int) -> io.NodeOutput:
-        reader, free = read_video(video), management.get_free_memory(torch.device("cpu"))
-        images, overlap = read_range(reader, start, count, overlap, free, check_cancelled)
-        return io.NodeOutput(images, float(reader.fps), overlap, start + len(images) - overlap, reader.frame_count)
+    def execute(cls, video: Any, start: int, count: int, overlap: int, piece: int = PIECE) -> io.NodeOutput:
+        frames = FrameRange(read_video(video), start, count, overlap)
+        return io.NodeOutput(*_outputs(frames, frames.whole, frames.lead))
+
+
+def _outputs(frames: FrameRange, window: range, overlap: int) -> tuple[Any, ...]:
+    images = frames.read(window, management.get_free_memory(torch.device("cpu")), check_cancelled)
+    return images, float(frames.video.fps), overlap, frames.start + window.stop, frames.video.frame_count
 
 
 class AppendFrames(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return io.Schema(
-            node_id="RecapAppendFrames",
+            node_id=CLOSES,
             display_name="Append Frames to Video",
             category=CATEGORY,
-            description="Adds an IMAGE batch to the end of a video, or starts one. Earlier pieces are only copied.",
+            description="Makes a video of IMAGE frames, or adds them to one. After Video Frames, it runs the nodes "
+            "between the two piece by piece, and keeps the rate and the sound.",
             search_aliases=["concatenate video", "join video", "images to video"],
             inputs=[
-                io.Image.Input("images", tooltip="The frames to add."),
+                io.Image.Input("images", lazy=True, tooltip="The frames to add."),
                 io.Float.Input(
                     "fps",
-                    default=float(FPS),
-                    min=0.01,
+                    default=0.0,
+                    min=0.0,
                     max=MAX_FPS,
                     step=0.001,
-                    tooltip="The rate before any interpolation, as Video Frames gives it.",
+                    lazy=True,
+                    tooltip="The rate before any interpolation. 0 follows Video Frames, or else 'video', or is 16.",
                 ),
                 io.Int.Input(
                     "overlap",
                     default=0,
                     min=0,
                     max=MAX_FRAME,
-                    tooltip="From Video Frames. What these frames became is dropped, as the video has it already.",
+                    lazy=True,
+                    advanced=True,
+                    tooltip="Leading frames that 'video' has already. 0 follows Video Frames.",
                 ),
                 io.Int.Input(
                     "multiplier",
-                    default=1,
-                    min=1,
+                    default=0,
+                    min=0,
                     max=64,
-                    tooltip="That of an interpolator between Video Frames and here. It scales fps and overlap.",
+                    lazy=True,
+                    advanced=True,
+                    tooltip="That of an interpolator on the way here. 0 finds it from the number of frames.",
                 ),
-                io.Video.Input("video", optional=True, tooltip="The pieces so far. Without it, a new video starts."),
-                io.Video.Input("sound_from", optional=True, tooltip="A video whose sound replaces that of 'video'."),
+                io.Video.Input("video", optional=True, tooltip="A video to add to. Without it, a new video starts."),
+                io.Video.Input("sound_from", optional=True, tooltip="A video whose sound replaces the source's."),
+                io.Boolean.Input(
+                    "crossfade",
+                    default=True,
+                    optional=True,
+                    tooltip="Fade from piece to piece where they overlap. Off, the overlap is only context.",
+                ),
             ],
+            hidden=[io.Hidden.dynprompt, io.Hidden.unique_id, io.Hidden.extra_pnginfo],
             outputs=[io.Video.Output()],
         )
 
@@ -108,112 +138,117 @@ class AppendFrames(io.ComfyNode):
         return _videos.fingerprint()
 
     @classmethod
-    def execute(
-        cls, images: Tensor, fps: float, overlap: int, multiplier: int, video: Any = None, sound_from: Any = None
+    def check_lazy_status(cls, **inputs: Any) -> list[str]:
+        prompt, name = cls.hidden.dynprompt, cls.hidden.unique_id
+        return ask_for(prompt, name, _Chain(prompt, name).needs)
+
+    @classmethod
+    async def execute(
+        cls, video: Any = None, sound_from: Any = None, crossfade: bool = True, **given: Any
     ) -> io.NodeOutput:
-        before, sound = (None if source is None else read_video(source) for source in (video, sound_from))
-        skip = repeated(overlap, multiplier)
+        chain = _Chain(cls.hidden.dynprompt, cls.hidden.unique_id)
+        before, sounding = (None if source is None else read_video(source) for source in (video, sound_from))
         with _videos.new() as (path, result):
-            progress = Progress(len(images) - skip)
-            append(
-                before,
-                images,
-                fps * multiplier,
-                path,
-                skip=skip,
-                sound=sound,
-                on_pictures=lambda n, _: progress.reach(n),
+            await chain.write(path, given, before, sounding, crossfade, {"extra_pnginfo": cls.hidden.extra_pnginfo})
+        return io.NodeOutput(result)
+
+
+class _Chain:
+    """What lies between an Append node and the Video Frames nodes that its images come from."""
+
+    def __init__(self, prompt: Any, name: str) -> None:
+        inputs = prompt.get_node(name)["inputs"]
+        wanted = {key: inputs[key] for key in PER_PIECE}
+        kinds = {at: prompt.get_node(at)["class_type"] for at in upstream(prompt, wanted.values(), (OPENS, CLOSES))}
+        self._sources = {at: {"piece": PIECE} | prompt.get_node(at)["inputs"] for at in kinds if kinds[at] == OPENS}
+        self._looped = [at for at, settings in self._sources.items() if not _surely_one_piece(settings)]
+        self._loop = Loop(prompt, [at for at in kinds if kinds[at] not in (OPENS, CLOSES)], self._looped, wanted)
+        settings = (value for source in self._sources.values() for value in source.values())
+        self.needs = [*self._loop.outside, *filter(is_link, settings)]
+
+    async def write(
+        self,
+        path: Path,
+        given: Mapping[str, Any],
+        before: VideoReader | None,
+        sounding: VideoReader | None,
+        fade: bool,
+        extra_data: dict[str, Any],
+    ) -> None:
+        ranges, lengths = {}, {}
+        for name, source in self._sources.items():
+            values = {key: given[link_name(value)] if is_link(value) else value for key, value in source.items()}
+            ranges[name] = FrameRange(read_video(values["video"]), values["start"], values["count"], values["overlap"])
+            lengths[name] = values["piece"]
+        long = [name for name in self._looped if 0 < lengths[name] < ranges[name].count]
+        if len({ranges[name].whole for name in long}) > 1:
+            raise RecapError("Two Video Frames nodes lead here with different lengths. Give both the same count.")
+        leader = max(long or ranges, key=lambda name: ranges[name].count, default=None)
+        source = ranges[leader] if leader else None
+
+        async def run(window: range | None, overlap: int) -> dict[str, Any]:
+            outputs = {}
+            for name in self._looped:
+                part = (window, overlap) if window and name in long else (ranges[name].whole, ranges[name].lead)
+                outputs |= {link_name([name, slot]): out for slot, out in enumerate(_outputs(ranges[name], *part))}
+            return await self._loop.run({**given, **outputs}, extra_data)
+
+        if source and leader and long:
+            pieces = Pieces(source.whole, lengths[leader], source.overlap, fade)
+            made = await run(pieces.window, source.lead)
+        else:
+            made = await run(None, 0)
+            lead = made["overlap"] or (source.lead if source else 0)
+            count = len(source.whole) if source else len(made["images"])
+            pieces = Pieces(range(-lead, count - lead), 0, 0, fade)
+        frames = pieces.join(made["images"], made["multiplier"])
+
+        base = exact_rate(made["fps"] or (source.video.fps if source else FPS))
+        rate = before.fps if before and not source and not made["fps"] else base * pieces.multiplier
+        sound = Sound.of_video(sounding) if sounding else _sound_of(source, pieces, rate, before)
+        shape, progress = (pieces.frame_count, *made["images"].shape[1:3]), Progress(pieces.frame_count)
+        with ExitStack() as stack:
+            partial = stack.enter_context(_kept(source, pieces)) if source and long else None
+            add = stack.enter_context(
+                appending(before, path, shape, rate, sound=sound, partial=partial, on_frames=check_cancelled)
             )
-        return io.NodeOutput(result)
+            while True:
+                add(frames)
+                progress.reach(pieces.reached - pieces.first)
+                if (overlap := pieces.advance()) is None:
+                    return
+                del made, frames  # or two pieces would be in RAM at once
+                made = await run(pieces.window, overlap)
+                frames = pieces.join(made["images"])
 
 
-class UpscaleInterpolate(io.ComfyNode):
-    @classmethod
-    def define_schema(cls) -> io.Schema:
-        return io.Schema(
-            node_id="RecapUpscaleInterpolate",
-            display_name="Upscale and Interpolate Video",
-            category=CATEGORY,
-            description="Upscales a video of any length and raises its frame rate, piece by piece, in fixed memory.",
-            search_aliases=["video upscale", "frame interpolation", "rife", "vfi", "smooth video"],
-            inputs=[
-                io.Video.Input("video", tooltip="Any video, generated or loaded."),
-                io.UpscaleModel.Input("upscale_model", optional=True, tooltip="From Load Upscale Model."),
-                io.Custom("INTERP_MODEL").Input(
-                    "interp_model",
-                    optional=True,
-                    tooltip="RIFE or FILM from Load Frame Interpolation Model, in place of optical flow.",
-                ),
-                io.Float.Input(
-                    "scale",
-                    default=0.0,
-                    min=0.0,
-                    max=8.0,
-                    step=0.25,
-                    round=0.001,
-                    tooltip="The result's size over the video's. 0 is the upscale model's own, or 1 without a model.",
-                ),
-                io.Int.Input(
-                    "multiplier",
-                    default=2,
-                    min=1,
-                    max=MAX_MULTIPLIER,
-                    tooltip="Multiplies the frame rate; the length stays. 1 does not interpolate.",
-                ),
-                *flow_inputs("dis"),
-            ],
-            outputs=[io.Video.Output(tooltip="With the sound that the video had.")],
-        )
-
-    @classmethod
-    def fingerprint_inputs(cls, **inputs: Any) -> int:
-        return _videos.fingerprint()
-
-    @classmethod
-    def execute(
-        cls, video: Any, scale: float, multiplier: int, upscale_model: Any = None, interp_model: Any = None, **flow: Any
-    ) -> io.NodeOutput:
-        if upscale_model is None and scale in (0, 1) and multiplier == 1:
-            return io.NodeOutput(video)
-        reader = read_video(video)
-        upscaler = None if upscale_model is None else _upscaler(upscale_model)
-        interpolator = None if multiplier == 1 else _interpolator(interp_model, multiplier, flow)
-        with _videos.new() as (path, result):
-            progress = Progress(reader.frame_count, PREVIEW_INTERVAL).reach
-            enhance(reader, path, upscaler, interpolator, scale=scale, on_pictures=progress)
-        return io.NodeOutput(result)
+def _surely_one_piece(settings: Mapping[str, Any]) -> bool:
+    """Then the host runs the nodes as usual, and caches them."""
+    count, piece = settings["count"], settings["piece"]
+    return piece == 0 or (not is_link(count) and not is_link(piece) and 0 < count <= piece)
 
 
-def _upscaler(model: Any) -> Upscaler:
-    if (model.input_channels, model.output_channels) != (3, 3):
-        raise RecapError("This upscale model is not for RGB pictures. Choose one that takes and gives 3 channels.")
-    return Upscaler(lambda images: _run_stock("ImageUpscaleWithModel", upscale_model=model, image=images), model.scale)
+def _sound_of(source: FrameRange | None, pieces: Pieces, rate: Fraction, before: VideoReader | None) -> Sound | None:
+    """The source's, unless the speed has changed, or the frames follow something other than its own beginning."""
+    if source is None or abs(source.video.fps * pieces.multiplier / rate - 1) > RATE_TOLERANCE:
+        return None
+    first = source.start * pieces.multiplier + pieces.first
+    if before is None:
+        return Sound.of_video(source.video, first / rate)
+    return Sound.of_video(source.video) if before.frame_count == first else None
 
 
-def _interpolator(model: Any, multiplier: int, flow_settings: dict[str, Any]) -> Interpolator:
-    def by_model(images: Tensor, multiplier: int) -> Tensor:
-        return _run_stock("FrameInterpolate", interp_model=model, images=images, multiplier=multiplier)
-
-    def by_flow(images: Tensor, multiplier: int) -> Tensor:
-        load_helpers(patchers, FLOW_MEMORY)  # for each piece, because the upscaler may have pushed them out
-        return FlowInterpolation(flow, management.get_torch_device(), check_cancelled)(images, multiplier)
-
-    if model is not None:
-        return Interpolator(by_model, multiplier)
-    flow, patchers = open_flow(**flow_settings)
-    return Interpolator(by_flow, multiplier)
-
-
-def _run_stock(node_id: str, **inputs: Any) -> Tensor:
-    """Run one of the host's nodes on a piece. Its progress bar would overwrite ours, so it only checks for cancel."""
-    node, hook = import_module("nodes").NODE_CLASS_MAPPINGS.get(node_id), comfy.utils.PROGRESS_BAR_HOOK
-    if node is None:
-        raise RecapError(f"This ComfyUI has no {node_id} node to run that model. Update it, or disconnect the model.")
-    comfy.utils.set_progress_bar_global_hook(check_cancelled)
+@contextmanager
+def _kept(source: FrameRange, pieces: Pieces) -> Iterator[Path]:
+    """A place for the finished pieces that outlasts a crash, since the host wipes its temp folder when it starts."""
+    (partial,) = free_names(Path(folder_paths.get_output_directory(), "video", "pieces"), PARTIAL)
     try:
-        return node.execute(**inputs)[0]
-    finally:
-        comfy.utils.set_progress_bar_global_hook(hook)
+        yield partial
+    except BaseException:
+        if partial.exists():
+            done = (pieces.first + VideoReader(partial).frame_count - 1) // pieces.multiplier + 1
+            tell(f"The frames before frame {source.start + done} are finished, and play from {partial}.")
+        raise
 
 
-NODES = [VideoFrames, AppendFrames, UpscaleInterpolate]
+NODES = [VideoFrames, AppendFrames]

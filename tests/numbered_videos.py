@@ -56,7 +56,8 @@ def packets(path, kind="video"):
 def beep(path):
     """When the sound is first loud, in seconds."""
     with av.open(path) as container:
-        for frame in container.decode(audio=0):
+        floats = av.AudioResampler("fltp")
+        for frame in (part for stored in container.decode(audio=0) for part in floats.resample(stored)):
             if len(loud := np.flatnonzero(abs(frame.to_ndarray()[0]) > 0.2)):
                 return frame.time + loud[0] / frame.sample_rate
     return None

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from recap_core.chain.append import append
-from recap_core.chain.enhance import enhance
 from recap_core.cli import main
 from recap_core.errors import RecapError
 from recap_core.video.reader import VideoReader
@@ -17,6 +16,7 @@ GENERATE = ["generate", *MINI, "--prompt=night, empty"]
 COMMANDS = [
     ([*GENERATE, "--output=a.mp4", "--save-latents=a.latent", "--save-trace=a.trace"], "a.mp4 a.latent a.trace"),
     (["check", *MINI, "--output=."], "report.txt video.mp4"),
+    (["export", "in.mp4", "--output=a.mp4"], "a.mp4"),
     (["demo", "--output=."], "demo.mp4 demo.png"),
     (["novelty", "in.mp4", "--flow=dis", "--save-scores=a.scores"], "a.scores"),
     (["evaluate", "in.mp4", "--flow=dis", "--json=a.json", "--html=a.html"], "a.json a.html"),
@@ -44,15 +44,10 @@ def test_commands(words, names, capsys):
     assert all(result.stat().st_size > 100 for result in results)
 
 
-@pytest.mark.parametrize(
-    "write",
-    [enhance, lambda clip, path, **choice: append(clip, torch.zeros(1, 32, 48, 3), 16, path, **choice)],
-    ids=["enhance", "append"],
-)
-def test_chain_functions(clip, write):
+def test_appending(clip):
     (path := Path("out.mp4")).write_bytes(b"older")
     with pytest.raises(RecapError, match=r"out\.mp4 exists"):
-        write(clip, path, on_pictures=pytest.fail)
+        append(clip, torch.zeros(1, 32, 48, 3), 16, path, on_frames=pytest.fail)
     assert path.read_bytes() == b"older"
-    write(clip, path, overwrite=True)
-    assert VideoReader(path).frame_count >= 9
+    append(clip, torch.zeros(1, 32, 48, 3), 16, path, overwrite=True)
+    assert VideoReader(path).frame_count == 10

@@ -1,7 +1,10 @@
 """Errors as a user of the editor needs them. `web/notices.js` shows them."""
 
+import inspect
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import folder_paths
@@ -16,16 +19,29 @@ def from_comfyui(message: object) -> str:
     return re.sub(rf"(?<![\w./\\]){base}", lambda _: f"ComfyUI{os.sep}", str(message))
 
 
+@contextmanager
+def _paths_shortened() -> Iterator[None]:
+    try:
+        yield
+    except RecapError as error:
+        raise RecapError(from_comfyui(error)) from error
+
+
 def explained(node: type[io.ComfyNode]) -> type[io.ComfyNode]:
     """The same node, whose errors name files as `from_comfyui` does."""
 
     class Explained(node):  # type: ignore[valid-type, misc]
         @classmethod
         def execute(cls, *values: Any, **inputs: Any) -> Any:
-            try:
+            with _paths_shortened():
                 return super().execute(*values, **inputs)
-            except RecapError as error:
-                raise RecapError(from_comfyui(error)) from error
 
-    Explained.__name__ = node.__name__
-    return Explained
+    class ExplainedAsync(node):  # type: ignore[valid-type, misc]
+        @classmethod
+        async def execute(cls, *values: Any, **inputs: Any) -> Any:
+            with _paths_shortened():
+                return await super().execute(*values, **inputs)
+
+    result = ExplainedAsync if inspect.iscoroutinefunction(node.execute) else Explained
+    result.__name__ = node.__name__
+    return result

@@ -10,10 +10,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import folder_paths
-import torch
 from comfy_api.latest import InputImpl, Types
 
 from ...recap_core.chain.append import append
+from ...recap_core.chain.sound import Sound
 from ...recap_core.video.reader import VideoReader
 from .progress import check_cancelled
 
@@ -38,13 +38,10 @@ def _cropped(video: Any, reader: VideoReader) -> bool:
 
 def _from_images(parts: Any) -> VideoReader:
     """Create Video's. The host cannot stream it, and would save its frames with visible loss."""
-    sound = None
-    if parts.audio:  # the host saves sound only beside frames, so it gets the smallest
-        blank = torch.zeros(1, 16, 16, 3).expand(len(parts.images), -1, -1, -1)
-        sound = _rendered(InputImpl.VideoFromComponents(Types.VideoComponents(blank, parts.frame_rate, parts.audio)))
     with TemporaryDirectory() as scratch:
-        path = Path(scratch, "video.mp4")
-        append(None, parts.images, float(parts.frame_rate), path, sound=sound, on_pictures=check_cancelled)
+        path, audio = Path(scratch, "video.mp4"), parts.audio
+        sound = Sound.of_audio(audio["waveform"][0], audio["sample_rate"]) if audio else None
+        append(None, parts.images, float(parts.frame_rate), path, sound=sound, on_frames=check_cancelled)
         return VideoReader(BytesIO(path.read_bytes()))
 
 

@@ -1,80 +1,99 @@
-"""Adding an IMAGE batch to the end of a video."""
+"""Adding frames to the end of a video."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 from torch import Tensor
 
-from ..errors import RecapError, check_range
+from ..errors import RecapError
 from ..files.names import check_free
 from ..video.reader import VideoReader
 from ..video.writer import VideoWriter
-from .images import OnPictures, to_pictures
-from .sound import prepare_sound
+from .images import OnFrames, to_frames
+from .rates import RATE_TOLERANCE, exact_rate
+from .sound import Sound, prepare_sound
 from .splice import can_splice, splice
 
-MAX_FPS = 1000
-RATE_TOLERANCE = 2e-4  # relative: 23.976 stands for 24000/1001, but 24 does not
 
+@contextmanager
+def appending(
+    video: VideoReader | None,
+    path: Path,
+    shape: tuple[int, int, int],
+    fps: Fraction | float,
+    *,
+    sound: Sound | None = None,
+    partial: Path | None = None,
+    on_frames: OnFrames | None = None,
+    overwrite: bool = False,
+) -> Iterator[Callable[[Iterable[Tensor]], None]]:
+    """Gives a function that takes frames: `shape` is their number in all, their height and their width.
 
-def repeated(overlap: int, multiplier: int) -> int:
-    """How many pictures a piece shares with the one before, once each gap has become `multiplier` steps."""
-    return (overlap - 1) * multiplier + 1 if overlap else 0
+    At the end, `path` holds `video` and then those frames, with `sound` or else the video's own. What `VideoWriter`
+    wrote is copied bit for bit; any other video is converted once. After a failure, the new frames are in `partial`.
+    """
+    check_free(path, overwrite)
+    (count, height, width), rate = shape, exact_rate(fps)
+    if video is not None:
+        _check_alike(video, width, height, rate)
+        rate, count, sound = video.fps, count + video.frame_count, sound or Sound.of_video(video)
+
+    def add(images: Iterable[Tensor]) -> None:
+        for image in images:
+            if image.shape[:2] != (height, width):
+                raise RecapError(f"One piece is {width}x{height} and another {image.shape[1]}x{image.shape[0]}.")
+            writer.write(frames := to_frames(image[None]))
+            if on_frames:
+                on_frames(writer.frame_count, frames[0])
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=path.parent) as scratch:
+        track = prepare_sound(sound, count / rate, Path(scratch))
+        with VideoWriter(Path(scratch, "new.mp4"), width, height, rate, partial=partial) as writer:
+            yield add
+        parts = [VideoReader(writer.path, rate)]
+        if video is not None:
+            fits = can_splice(video, parts[0])
+            parts.insert(0, video if fits else _converted(video, Path(scratch, "old.mp4"), on_frames))
+        splice(parts, track, path, {})
 
 
 def append(
     video: VideoReader | None,
     images: Tensor,
-    fps: float,
+    fps: Fraction | float,
     path: Path,
     *,
-    skip: int = 0,
-    sound: VideoReader | None = None,
-    on_pictures: OnPictures | None = None,
+    sound: Sound | None = None,
+    on_frames: OnFrames | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write `video` and then `images[skip:]` to `path`, with the sound of `sound` or else of `video`.
-
-    What `VideoWriter` wrote is copied bit for bit. Any other video is converted once, on its first append.
-    """
-    check_free(path, overwrite)
-    check_range("The frame rate", fps, 1 / MAX_FPS, MAX_FPS)
-    if skip >= len(images):
-        raise RecapError(f"The overlap covers {skip} frames, but there are only {len(images)}. Nothing is left to add.")
-    height, width = images.shape[1:3]
-    if video is not None:
-        _check_alike(video, width, height, fps)
-    rate = video.fps if video else Fraction(fps).limit_denominator(1001)
-
-    def write(file: Path, pictures: Iterable[np.ndarray]) -> VideoReader:
-        with VideoWriter(file, width, height, rate) as writer:
-            for picture in pictures:
-                writer.write(picture[None])
-                if on_pictures:
-                    on_pictures(writer.frame_count, picture)
-        return VideoReader(file, rate)
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=path.parent) as scratch:
-        seconds, source = ((video.frame_count if video else 0) + len(images) - skip) / rate, sound or video
-        track = prepare_sound(source, seconds, Path(scratch, "sound.mp4")) if source else None
-        parts = [write(Path(scratch, "new.mp4"), (to_pictures(image[None])[0] for image in images[skip:]))]
-        if video is not None:
-            parts.insert(0, video if can_splice(video, parts[0]) else write(Path(scratch, "old.mp4"), video))
-        splice(parts, track, path)
+    """`appending` for one IMAGE batch."""
+    shape = len(images), images.shape[1], images.shape[2]
+    with appending(video, path, shape, fps, sound=sound, on_frames=on_frames, overwrite=overwrite) as add:
+        add(images)
 
 
-def _check_alike(video: VideoReader, width: int, height: int, fps: float) -> None:
+def _converted(video: VideoReader, path: Path, on_frames: OnFrames | None) -> VideoReader:
+    with VideoWriter(path, video.width, video.height, video.fps) as writer:
+        for frame in video:
+            writer.write(frame[None])
+            if on_frames:
+                on_frames(writer.frame_count, frame)
+    return VideoReader(path, video.fps)
+
+
+def _check_alike(video: VideoReader, width: int, height: int, fps: Fraction) -> None:
     if any((old + 1) // 2 != (new + 1) // 2 for old, new in ((video.width, width), (video.height, height))):
         raise RecapError(
             f"The images are {width}x{height} and the video is {video.width}x{video.height}. "
-            "Scale the images, or leave 'video' unconnected to start a new one."
+            "Scale the images, or start a new video."
         )
     if abs(video.fps / fps - 1) > RATE_TOLERANCE:
         raise RecapError(
-            f"The images are for {fps:g} frames a second and the video has {float(video.fps):g}. "
-            "Give every piece the same fps and multiplier."
+            f"The images are for {float(fps):g} frames a second and the video has {float(video.fps):g}. "
+            "Give every piece the same rate and multiplier."
         )

@@ -1,5 +1,6 @@
 """Between videos and IMAGE batches, which are `[n, height, width, 3]` floats in 0..1."""
 
+from collections import deque
 from collections.abc import Callable
 from itertools import islice
 
@@ -13,8 +14,8 @@ from ..video.reader import VideoReader
 BYTES_PER_PIXEL = 12
 MEMORY_SHARE = 0.5  # of free RAM, since the next node makes at least one more batch
 
-OnPictures = Callable[[int, np.ndarray], None]
-"""Told how many of the source's pictures are done, and shown the latest result. It may raise to cancel."""
+OnFrames = Callable[[int, np.ndarray], None]
+"""Told how many frames are done, and shown the latest. It may raise to cancel."""
 
 
 def check_fits(count: int, width: int, height: int, free_bytes: float) -> None:
@@ -24,42 +25,55 @@ def check_fits(count: int, width: int, height: int, free_bytes: float) -> None:
         raise RecapError(
             f"{count:,} frames of {width}x{height} take {count * each / 1e9:,.1f} GB as an IMAGE, and the next node "
             f"needs as much again; {free_bytes / 1e9:,.1f} GB of RAM is free. Take at most "
-            f"{int(MEMORY_SHARE * free_bytes / each):,} frames at a time, or use Upscale and Interpolate Video, "
-            "which works piece by piece."
+            f"{int(MEMORY_SHARE * free_bytes / each):,} frames at a time. Only what leads to Append Frames to Video "
+            "runs in pieces: a preview or a save on the way takes the whole range."
         )
 
 
-def read_range(
-    video: VideoReader, start: int, count: int, overlap: int, free_bytes: float, on_pictures: OnPictures | None = None
-) -> tuple[Tensor, int]:
-    """`count` pictures (0 for all) from `start`, led by up to `overlap` earlier ones, and how many lead."""
-    if min(start, count, overlap) < 0:
-        raise RecapError("The start, the count and the overlap cannot be negative.")
-    if start >= video.frame_count:
-        raise RecapError(f"The video has frames 0 to {video.frame_count - 1}, so a range cannot start at {start}.")
-    overlap = min(overlap, start)
-    length = overlap + min(count or video.frame_count, video.frame_count - start)
-    check_fits(length, video.width, video.height, free_bytes)
-    images, done = torch.empty(length, video.height, video.width, 3), 0
-    for done, picture in enumerate(islice(video.read(start - overlap), length), 1):
-        images[done - 1].copy_(torch.from_numpy(picture)).div_(255)
-        if on_pictures:
-            on_pictures(done, picture)
-    if done <= overlap:
-        raise RecapError(f"{video.name} is cut short: it has no pictures from frame {start} on.")
-    return images[:done], overlap
+class FrameRange:
+    """`count` frames (0 for all the rest) from `start`, led by up to `overlap` earlier ones."""
+
+    def __init__(self, video: VideoReader, start: int = 0, count: int = 0, overlap: int = 0) -> None:
+        if min(start, count, overlap) < 0:
+            raise RecapError("The start, the count and the overlap cannot be negative.")
+        if start >= video.frame_count:
+            raise RecapError(f"The video has frames 0 to {video.frame_count - 1}, so a range cannot start at {start}.")
+        self.video, self.start, self.overlap, self.lead = video, start, overlap, min(overlap, start)
+        self.count = min(count or video.frame_count, video.frame_count - start)
+        self._frames, self._reached = video.read(start - self.lead), -self.lead
+        self._held: deque[np.ndarray] = deque()
+
+    def read(self, window: range, free_bytes: float, on_frames: OnFrames | None = None) -> Tensor:
+        """Frames counted from `start`. No window may begin before the last one, so each frame is decoded once."""
+        check_fits(len(window), self.video.width, self.video.height, free_bytes)
+        self._held = deque(self._held, maxlen=len(window))
+        for frame in islice(self._frames, window.stop - self._reached):
+            self._held.append(frame)
+            self._reached += 1
+            if on_frames:
+                on_frames(self._reached, frame)
+        if self._reached < window.stop:
+            raise RecapError(f"{self.video.name} is cut short: it has no frames from {self.start + self._reached} on.")
+        images = torch.empty(len(window), self.video.height, self.video.width, 3)
+        for image, frame in zip(images, self._held, strict=True):
+            image.copy_(torch.from_numpy(frame)).div_(255)
+        return images
+
+    @property
+    def whole(self) -> range:
+        return range(-self.lead, self.count)
 
 
 def check_numbers(image: Tensor) -> None:
     """NaN would turn into black."""
     if image.sum(dtype=torch.float32).isnan():
-        raise RecapError("A picture holds NaN. The model that made it overflowed or is damaged: run it in float32.")
+        raise RecapError("A frame holds NaN. The model that made it overflowed or is damaged: run it in float32.")
 
 
-def to_pictures(images: Tensor) -> np.ndarray:
+def to_frames(images: Tensor) -> np.ndarray:
     """RGB bytes. Grey is spread to three channels, and alpha is dropped."""
-    pictures = np.empty((*images.shape[:3], 3), np.uint8)
-    for image, picture in zip(images, torch.from_numpy(pictures), strict=True):
+    frames = np.empty((*images.shape[:3], 3), np.uint8)
+    for image, frame in zip(images, torch.from_numpy(frames), strict=True):
         check_numbers(image)
-        picture.copy_(image[..., :3].float().mul(255).clamp_(0, 255).round_().byte())
-    return pictures
+        frame.copy_(image[..., :3].float().mul(255).clamp_(0, 255).round_())
+    return frames

@@ -1,11 +1,11 @@
-"""In-between pictures from optical flow.
+"""In-between frames from optical flow.
 
 Each of two neighbours pushes its flow forward to the wanted moment; where pixels collide, those that match
-the other picture win. That gives a way back from every new pixel to each neighbour, and tells which of them
+the other frame win. That gives a way back from every new pixel to each neighbour, and tells which of them
 can see it. Motion is worked out on small copies, and only the last look-up runs at full size.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -14,44 +14,32 @@ from torch.nn import functional
 
 from ..novelty.flow import Flow
 
-FLOW_PIXELS = 832 * 480  # larger pictures are shrunk to this for the flow, whose cost grows faster than they do
+FLOW_PIXELS = 832 * 480  # larger frames are shrunk to this for the flow, whose cost grows faster than they do
 SHARPNESS = 50.0  # how quickly trust in a pixel's flow falls with its colour error
 LEAST_TRUST = 1e-3
 UNSEEN = 1e-5  # the weight of a neighbour from which nothing arrived
-CUT_ERROR, CUT_SHARE = 0.08, 0.5  # a cut: more than this share of pixels miss by more than this
 
 
 @dataclass(frozen=True)
 class FlowInterpolation:
     flow: Flow
     device: torch.device
-    on_pair: Callable[[], None] | None = None
 
-    def __call__(self, images: Tensor, multiplier: int) -> Tensor:
-        """From n pictures, `[n, height, width, 3]` in 0..1, to (n - 1) * multiplier + 1."""
-        result = images.new_empty((len(images) - 1) * multiplier + 1, *images.shape[1:])
-        result[::multiplier] = images
+    def __call__(self, first: Tensor, second: Tensor, times: Sequence[float]) -> Iterator[Tensor]:
         warping_device = "cpu" if self.device.type == "mps" else self.device  # MPS lacks these look-ups
-        for index in range(len(images) - 1):
-            if self.on_pair:
-                self.on_pair()
-            pair = images[index : index + 2].to(warping_device).movedim(-1, 1)
-            flow, error = self._motion(pair)
-            cut = (error > CUT_ERROR).float().mean() > CUT_SHARE
-            trust = (-SHARPNESS * error).exp().clamp_min(LEAST_TRUST)
-            for step in range(1, multiplier):
-                picture = pair[0] if cut else _between(pair, flow, trust, step / multiplier)
-                result[index * multiplier + step] = picture.movedim(0, -1)
-        return result
+        pair = torch.stack([first, second]).to(warping_device).movedim(-1, 1)
+        flow, error = self._motion(pair)
+        trust = (-SHARPNESS * error).exp().clamp_min(LEAST_TRUST)
+        for time in times:
+            yield _between(pair, flow, trust, time).movedim(0, -1).cpu()
 
     def _motion(self, pair: Tensor) -> tuple[Tensor, Tensor]:
-        """Each picture's flow to the other, and the colour error along it, at half the flow's size."""
+        """Each frame's flow to the other, and the colour error along it, at half the flow's size."""
         shrink = min(1, (FLOW_PIXELS / pair.shape[-2:].numel()) ** 0.5)
         height, width = (max(1, round(side * shrink)) for side in pair.shape[-2:])
         small = functional.adaptive_avg_pool2d(pair, (height, width))
-        flow = self.flow(small.to(self.device), small.flip(0).to(self.device)).to(small)
-        flow = flow * flow.new_tensor([2 / width, 2 / height])[:, None, None]  # as in a sampling grid
-        error = (small - _look_up(small.flip(0), flow, "bilinear")).abs().mean(1, keepdim=True)
+        flow = in_grid_units(self.flow(small.to(self.device), small.flip(0).to(self.device)).to(small))
+        error = (small - look_up(small.flip(0), flow, "bilinear")).abs().mean(1, keepdim=True)
         return functional.avg_pool2d(flow, 2, ceil_mode=True), functional.avg_pool2d(error, 2, ceil_mode=True)
 
 
@@ -65,12 +53,17 @@ def _between(pair: Tensor, flow: Tensor, trust: Tensor, time: float) -> Tensor:
         functional.interpolate(field, pair.shape[-2:], mode="bilinear")
         for field in (weights[1:] / weights.sum(0), back)
     )
-    first, second = _look_up(pair, back, "bicubic")  # bilinear would make every other picture softer
+    first, second = look_up(pair, back, "bicubic")  # bilinear would make every other frame softer
     return first.lerp_(second, share[0]).clamp_(0, 1)
 
 
+def in_grid_units(flow: Tensor) -> Tensor:
+    """From pixels to a sampling grid's units, in which a frame is 2 wide and 2 high."""
+    return flow * flow.new_tensor([2 / flow.shape[-1], 2 / flow.shape[-2]])[:, None, None]
+
+
 def _landing(flow: Tensor) -> Tensor:
-    """`[n, 2, h, w]`: where each pixel's centre lands, with the picture's edges at -1 and 1."""
+    """`[n, 2, h, w]`: where each pixel's centre lands, with the frame's edges at -1 and 1."""
     landing = flow.clone()
     for axis, side in enumerate((flow.shape[-1], flow.shape[-2])):
         centres = (2 * torch.arange(side, device=flow.device) + 1) / side - 1
@@ -78,8 +71,8 @@ def _landing(flow: Tensor) -> Tensor:
     return landing
 
 
-def _look_up(pictures: Tensor, flow: Tensor, mode: str) -> Tensor:
-    return functional.grid_sample(pictures, _landing(flow).movedim(1, -1), mode, "border", align_corners=False)
+def look_up(frames: Tensor, flow: Tensor, mode: str) -> Tensor:
+    return functional.grid_sample(frames, _landing(flow).movedim(1, -1), mode, "border", align_corners=False)
 
 
 def _push(values: Tensor, flow: Tensor) -> Tensor:

@@ -1,76 +1,177 @@
-"""A video's sound as an MP4 holds it. It is made before the pictures, so that a bad track costs none of their work."""
+"""A video's sound track. It is made before the frames, so that a bad track costs none of their work."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import av
 from av.container import InputContainer, OutputContainer
+from torch import Tensor
 
 from ..errors import RecapError
+from ..video.footage import ANY_TITLE
 from ..video.reader import VideoReader
 
-MP4_SOUND = {"aac", "mp3", "opus", "flac", "alac", "ac3", "eac3"}  # anything else becomes AAC
-AAC_RATE, AAC_BITS = 48_000, 96_000  # the bits are per channel and second
+MP4_SOUND = {"aac", "mp3", "opus", "flac", "alac", "ac3", "eac3"}  # what an MP4 takes as it is
+CODECS = {"mp4": "aac", "mov": "pcm_s24le", "wav": "pcm_s24le"}
+RATE, AAC_BITS = 48_000, 96_000  # the bits are per channel and second
+RUN_UP = Fraction(1, 4)  # seconds of packets before a cut, which a decoder needs and does not play
+LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
 
-Route = Callable[[InputContainer, OutputContainer], Iterator[Any]]
+Opener = Callable[[], AbstractContextManager[InputContainer]]
 
 
-def prepare_sound(video: VideoReader, seconds: Fraction, path: Path) -> Path | None:
-    """Write the first `seconds` of the first sound track, on a clock that starts with the first picture.
+@dataclass(frozen=True)
+class Sound:
+    name: str
+    frames: Callable[[], Iterator[av.AudioFrame]]
+    start: Fraction | None = None  # what its clock reads at the first video frame; None is its own beginning
+    packets: Opener | None = None  # where it can be copied from
 
-    Gives None if there is no sound in that time.
-    """
-    with video.open() as source:
-        if not source.streams.audio:
-            return None
-        context = source.streams.audio[0].codec_context
-        copies = context is not None and context.codec.canonical_name in MP4_SOUND
-    reason: object = "its codec is unknown"
-    # An MP4 refuses some tracks in its own codecs too, such as MP3 below 16 kHz or one whose clock steps back.
-    for route in [copied_sound] * copies + [_encoded_sound] * (context is not None):
+    @classmethod
+    def of_video(cls, video: VideoReader, since: Fraction = Fraction(0)) -> "Sound | None":
+        """The first track from `since` seconds on, if there is one."""
         with video.open() as source:
+            if not source.streams.audio:
+                return None
+            context = source.streams.audio[0].codec_context
+            copies = context is not None and context.codec.canonical_name in MP4_SOUND
+        return cls(video.name, partial(_decoded, video.open), video.start_time + since, video.open if copies else None)
+
+    @classmethod
+    def of_file(cls, path: Path) -> "Sound":
+        """Music, or the first track of any file."""
+        if not path.is_file():
+            raise RecapError(f"There is no file at {path}.")
+        return cls(path.name, partial(_decoded, lambda: av.open(str(path.absolute()), "r", **ANY_TITLE)))
+
+    @classmethod
+    def of_audio(cls, waveform: Tensor, rate: int) -> "Sound":
+        """From `[channels, samples]` floats."""
+        if waveform.ndim != 2 or len(waveform) not in LAYOUTS or rate <= 0:
+            raise RecapError(f"The audio is {list(waveform.shape)} at {rate} Hz. It needs 1 to 8 channels.")
+
+        def frames() -> Iterator[av.AudioFrame]:
+            for first in range(0, waveform.shape[1], rate):
+                samples = waveform[:, first : first + rate].float().cpu().contiguous()
+                if not samples.isfinite().all():
+                    raise ValueError("it holds NaN or infinity")
+                frame = av.AudioFrame.from_ndarray(samples.numpy(), format="fltp", layout=LAYOUTS[len(samples)])
+                frame.sample_rate = rate
+                yield frame
+
+        return cls("the audio", frames)
+
+
+def prepare_sound(sound: Sound | None, seconds: Fraction, folder: Path, kind: str = "mp4") -> Path | None:
+    """Write `seconds` of it in `folder`, on a clock that starts with the first frame. None stands for silence.
+
+    A track that can be copied is only cut. Any other is encoded, and padded if it is short.
+    """
+    if sound is None:
+        return None
+    path, reason = folder / f"sound.{kind}", None
+    # An MP4 refuses some tracks in its own codecs too, such as MP3 below 16 kHz or one whose clock steps back.
+    for opener in [sound.packets, nullcontext] if sound.packets and kind == "mp4" else [nullcontext]:
+        with opener() as source:
             try:
-                return path if _write(route, source, video.start_time, seconds, path) else None
+                with av.open(str(path.absolute()), "w", format=kind) as target:
+                    heard = (
+                        _copy(source, sound.start or 0, seconds, target) if source else _encode(sound, seconds, target)
+                    )
+                return path if heard else None
             except (av.FFmpegError, ValueError) as failure:
                 if isinstance(failure, OSError):
                     raise RecapError(f"Could not write {path}: {failure}") from failure
                 reason = getattr(failure, "strerror", failure)
-    raise RecapError(f"The sound of {video.name} cannot be read: {reason}. Convert it to AAC, or remove it.")
+    raise RecapError(f"The sound of {sound.name} cannot be read: {reason}. Convert it to AAC, or remove it.")
 
 
-def _write(route: Route, source: InputContainer, start: Fraction, seconds: Fraction, path: Path) -> bool:
+def check_sound(video: VideoReader, seconds: Fraction) -> None:
+    """Refuse, before long work, a track that could not be kept afterwards."""
+    with TemporaryDirectory() as scratch:
+        prepare_sound(Sound.of_video(video), seconds, Path(scratch))
+
+
+def copied_sound(source: InputContainer, target: OutputContainer) -> Iterator[Any]:
+    """Adds a stream to `target` at once, and gives its packets."""
+    stream = target.add_stream_from_template(source.streams.audio[0], opaque=True)
+
+    def packets() -> Iterator[Any]:
+        for packet in source.demux(audio=0):
+            if packet.dts is not None:
+                packet.stream = stream
+                yield packet
+
+    return packets()
+
+
+def _copy(source: InputContainer, start: Fraction | int, seconds: Fraction, target: OutputContainer) -> bool:
     heard = False
-    with av.open(str(path.absolute()), "w", format="mp4") as target:
-        for packet in route(source, target):
-            shift = round(start / packet.time_base)
-            packet.pts, packet.dts = packet.pts - shift, packet.dts - shift
-            if packet.pts * packet.time_base >= seconds:
-                break
+    for packet in copied_sound(source, target):
+        shift, end = (round(time / packet.time_base) for time in (start, seconds))
+        packet.pts, packet.dts = packet.pts - shift, packet.dts - shift
+        if packet.pts >= end:
+            break
+        if packet.pts * packet.time_base > -RUN_UP:
+            packet.duration = min(packet.duration or 0, end - packet.pts)
             heard |= packet.pts >= 0
             target.mux(packet)
     return heard
 
 
-def copied_sound(source: InputContainer, target: OutputContainer) -> Iterator[Any]:
-    stream = target.add_stream_from_template(source.streams.audio[0], opaque=True)
-    for packet in source.demux(audio=0):
-        if packet.dts is not None:
-            packet.stream = stream
-            yield packet
+def _decoded(opener: Opener) -> Iterator[av.AudioFrame]:
+    with opener() as source:
+        if not source.streams.audio or source.streams.audio[0].codec_context is None:
+            raise ValueError("there is no sound track in a known codec")
+        try:
+            yield from source.decode(audio=0)
+        except av.FFmpegError as failure:  # or a reader would blame the video track
+            raise ValueError(failure.strerror) from failure
 
 
-def _encoded_sound(source: InputContainer, target: OutputContainer) -> Iterator[Any]:
-    channels = min(source.streams.audio[0].channels, 2)
-    stream = target.add_stream("aac", rate=AAC_RATE, layout="mono" if channels == 1 else "stereo")
-    stream.bit_rate = AAC_BITS * channels
-    end = None
-    for frame in source.decode(audio=0):
-        start = round((frame.time or 0) * frame.sample_rate)
-        if end is not None and (frame.time is None or start < end):  # it has no time, or an impossible one
+def _timed(sound: Sound) -> Iterator[av.AudioFrame]:
+    origin, end = sound.start, None
+    for frame in sound.frames():
+        time = None if frame.pts is None or frame.time_base is None else frame.pts * frame.time_base
+        origin = (time or Fraction(0)) if origin is None else origin
+        start = round(((time or 0) - origin) * frame.sample_rate)
+        if end is not None and (time is None or start < end):  # it has no time, or an impossible one
             start = end
         frame.time_base = Fraction(1, frame.sample_rate)
         frame.pts, end = start, start + frame.samples
-        yield from stream.encode(frame)
-    yield from stream.encode()
+        if end > 0:
+            yield frame
+
+
+def _encode(sound: Sound, seconds: Fraction, target: OutputContainer) -> bool:
+    frames = _timed(sound)
+    if (first := next(frames, None)) is None:
+        return False
+    channels, length = min(len(first.layout.channels), 2), max(1, round(seconds * RATE))
+    stream: Any = target.add_stream(CODECS[target.format.name], rate=RATE, layout=LAYOUTS[channels])
+    stream.codec_context.bit_rate = AAC_BITS * channels
+    form = f"sample_rate={first.sample_rate}:sample_fmt={first.format.name}:channel_layout={first.layout.name}"
+    graph = av.filter.Graph()
+    graph.link_nodes(
+        graph.add("abuffer", f"{form}:time_base={first.time_base}"),
+        graph.add("aresample", f"{RATE}:async=1:min_hard_comp=0.01:first_pts=0"),  # fills gaps, and cuts before 0
+        graph.add("aformat", f"sample_fmts=fltp:channel_layouts={LAYOUTS[channels]}"),
+        graph.add("apad", f"whole_len={length}"),
+        graph.add("atrim", f"end_sample={length}"),
+        graph.add("abuffersink"),
+    ).configure()
+    with suppress(av.EOFError):
+        for frame in chain([first], frames, [None]):
+            graph.push(frame)
+            with suppress(av.BlockingIOError):
+                while True:
+                    target.mux(stream.encode(graph.pull()))
+    target.mux(stream.encode())
+    return True

@@ -13,6 +13,7 @@ from ..errors import RecapError, is_out_of_memory
 COMMANDS = {
     "demo": "show the memory at work on a miniature model; needs no download",
     "generate": "make a video",
+    "export": "add music, change the rate or size, and write a file to deliver or edit",
     "novelty": "score any video as if it had been generated",
     "evaluate": "measure drift and motion in videos",
     "sweep": "generate and evaluate prompts x seeds x settings",

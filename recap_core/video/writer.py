@@ -1,9 +1,7 @@
 """H.264 in MP4, encoded on a thread of its own."""
 
 import os
-from collections import deque
 from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -15,9 +13,9 @@ import numpy as np
 from ..errors import RecapError
 from ..files.names import PARTIAL, check_free, free_names
 from ..geometry import FPS
+from .backlog import Backlog
 from .formats import CRF, H264, Encoder, finished_file, open_container
 
-BACKLOG = 2  # batches that may wait for the encoder
 FRAGMENTS = "frag_every_frame+empty_moov+default_base_moof"
 
 
@@ -53,13 +51,14 @@ class VideoWriter:
         self._container = open_container(self.partial, "mp4", self._fps, self._metadata, FRAGMENTS, flush_packets="1")
         form = replace(H264, options={**H264.options, "crf": str(crf)})
         self._encoder = Encoder(self._container, form, width, height, self._fps)
-        self._thread = ThreadPoolExecutor(1, "recap-video")
-        self._pending: deque[Future[None]] = deque()
+        self._backlog = Backlog()
 
     def write(self, frames: np.ndarray) -> None:
         """Queue a batch, which must not change afterwards. An odd side gains a copy of its last line."""
-        self._wait(BACKLOG - 1)
-        self._pending.append(self._thread.submit(self._encode, frames))
+        try:
+            self._backlog.add(self._encode, frames)
+        except (OSError, av.FFmpegError) as failure:
+            raise self._unwritable(failure) from failure
         self.frame_count += len(frames)
 
     def __enter__(self) -> "VideoWriter":
@@ -79,13 +78,6 @@ class VideoWriter:
             if not self.frame_count:
                 self.partial.unlink(missing_ok=True)
 
-    def _wait(self, backlog: int) -> None:
-        try:
-            while len(self._pending) > backlog:
-                self._pending.popleft().result()
-        except (OSError, av.FFmpegError) as failure:
-            raise self._unwritable(failure) from failure
-
     def _unwritable(self, failure: Exception) -> RecapError:
         return RecapError(f"Could not write {self.path}: {failure}.")
 
@@ -97,9 +89,7 @@ class VideoWriter:
     def _close(self) -> None:
         try:
             with self._container:
-                self._thread.shutdown()
-                while self._pending:
-                    self._pending.popleft().result()
+                self._backlog.close()
                 self._encoder.flush()
         except (OSError, av.FFmpegError):
             os.truncate(self.partial, self._whole_bytes)  # half a fragment can make the whole file unreadable

@@ -1,0 +1,76 @@
+"""`recap export`."""
+
+import argparse
+from fractions import Fraction
+
+from ..chain.export import FORMATS, SUFFIXES, Result, export
+from ..chain.footage import Footage
+from ..chain.interpolate import FlowInterpolation
+from ..chain.sound import Sound
+from ..chain.splice import read_tags
+from ..chain.upscale import load_upscaler
+from ..devices import pick_device
+from ..errors import RecapError
+from ..job.load import load_flow
+from ..spec.models import FlowSpec
+from ..video.reader import VideoReader
+from . import options
+from .outputs import add_overwrite_option, check_outputs
+from .progress import progress_bar
+
+
+def rate(text: str) -> Fraction | float:
+    try:
+        return Fraction(text) if "/" in text else float(text)
+    except ZeroDivisionError as error:
+        raise ValueError(text) from error
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("video", type=options.path, metavar="VIDEO", help="any video, or a run's folder")
+    add("--output", type=options.path, required=True, metavar="NAME", help=".mp4, .mov, or a new folder for PNGs")
+    add("--format", choices=FORMATS, help="default: prores for .mov, and otherwise h264")
+    add("--fps", type=rate, metavar="X", help="such as 24, 29.97 or 30000/1001 (default: the video's)")
+    add("--audio", type=options.path, metavar="FILE", help="cut or padded to the video (default: the video's sound)")
+    add("--upscale-model", type=options.path, metavar="FILE", help="such as Real-ESRGAN")
+    add("--scale", type=float, metavar="X", help="default: the upscale model's own, or 1")
+    add_overwrite_option(parser)
+    options.add_device_options(parser, dtype=False)
+    options.add_flow_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    kind = args.format or ("prores" if args.output.suffix.lower() == ".mov" else "h264")
+    path, suffix = args.output, SUFFIXES[kind]
+    if path.suffix.lower() != suffix:
+        if path.suffix.lower() in (".mp4", ".mov", ".mkv", ".webm", ".avi", ".gif", ".png"):
+            wanted = f"end in {suffix}" if suffix else "name a folder"
+            raise RecapError(f"For --format {kind}, --output must {wanted}, not {path.name!r}.")
+        path = path.parent / (path.name + suffix)
+    if not suffix and path.exists():
+        raise RecapError(f"{path} exists. PNGs go into a new folder, so choose another name.")
+    inputs = (args.video, args.audio, args.upscale_model, args.flow_weights)
+    check_outputs(path, overwrite=args.overwrite, inputs=inputs)
+
+    device, video = pick_device(args.device), VideoReader(args.video)
+    footage, sound = Footage.of_video(video), Sound.of_file(args.audio) if args.audio else Sound.of_video(video)
+    upscaler = load_upscaler(args.upscale_model, device) if args.upscale_model else None
+    result = Result.of(footage, args.fps, args.scale or (upscaler.scale if upscaler else 1))
+    interpolator = None
+    if result.fps != footage.fps:
+        interpolator = FlowInterpolation(load_flow(options.flow_spec(args, FlowSpec("dis")), device), device)
+    with progress_bar(result.frame_count, "frame") as bar:
+        export(
+            footage,
+            path,
+            result,
+            kind,
+            upscaler=upscaler,
+            interpolator=interpolator,
+            sound=sound,
+            metadata=read_tags(video),
+            on_frames=lambda *_: bar.update(),
+            overwrite=args.overwrite,
+        )
+    print(f"{path}: {result.frame_count} frames of {result.width}x{result.height} at {float(result.fps):g} fps.")
