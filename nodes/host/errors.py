@@ -30,7 +30,7 @@ def _paths_shortened() -> Iterator[None]:
 def explained(node: type[io.ComfyNode]) -> type[io.ComfyNode]:
     """The same node, whose errors name files as `from_comfyui` does."""
 
-    class Explained(node):  # type: ignore[valid-type, misc]
+    class Explained(node):
         @classmethod
         def execute(cls, *values: Any, **inputs: Any) -> Any:
             with _paths_shortened():

@@ -87,5 +87,6 @@ window.actions = {
   open: (workflow, name) => app.loadGraphData(workflow, true, true, name).then(() => {}),
   workflow: () => JSON.parse(JSON.stringify(app.graph.serialize())),
   prompt: async () => (await app.graphToPrompt()).output,
+  command: (name) => app.extensionManager.command.execute(name),
   setting: (name, value) => app.extensionManager.setting.set(name, value),
 };

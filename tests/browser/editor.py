@@ -26,8 +26,11 @@ FILES = {
 }
 LIMITS = {"width": (128, 96), "height": (128, 64), "seconds": (1.25, 1.25)}  # above the first, take the second
 # What the frontend logs with any pack: it looks for optional user files, and its own calls to outside
-# services meet the server's Content Security Policy.
-HOSTS_OWN = re.compile(r"404 .*(userdata|user\.css|default_workflow)|Content Security Policy.* at \S+/assets/\S+$")
+# services meet the server's Content Security Policy. Version 1.49 also reads its graph too early.
+HOSTS_OWN = re.compile(
+    r"404 .*(userdata|user\.css|default_workflow)"
+    r"|(Content Security Policy.*|graph accessed before initialization) at \S+/assets/\S+$"
+)
 
 
 class Editor:

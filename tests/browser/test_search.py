@@ -10,9 +10,9 @@ CORE = ["Load Causal Backbone", "Recap Sink Reinforce", "Novelty Bank", "Autoreg
 def test_a_search_for_recap_finds_every_node_and_the_main_five_first(editor):
     names = {node["display_name"] for kind, node in editor.server.get("/object_info").items() if "Recap" in kind}
     editor.open_blank("Search")
-    editor.do("lookAt", "LoadVideo", 0.7)
-    editor.page.mouse.dblclick(700, 500)
-    editor.page.get_by_role("combobox").last.fill("recap")
+    editor.do("command", "Workspace.SearchBox.Toggle")  # a double click is two clicks on a busy machine
+    box = editor.page.get_by_role("combobox").last
+    box.fill("recap")
     found = editor.page.get_by_role("option").filter(has_text="RECAP")
     try:
         for place, name in enumerate(CORE):
@@ -23,4 +23,5 @@ def test_a_search_for_recap_finds_every_node_and_the_main_five_first(editor):
             editor.page.keyboard.press("ArrowDown")
         assert len(names) > len(CORE) and not [name for name in names if name not in listed]
     finally:
+        box.fill("")  # or frontend 1.37 logs an error as it closes
         editor.page.keyboard.press("Escape")
