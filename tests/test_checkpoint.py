@@ -1,18 +1,20 @@
-"""Checkpoints and LoRAs as they are published, and as they go wrong."""
+"""Checkpoints as they are published, and as they go wrong."""
 
 import os
+import pickle
+import re
+from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import save, save_file
 
 from recap_core.errors import RecapError
-from recap_core.generate import generate
-from recap_core.model.checkpoint import measure, read_checkpoint
+from recap_core.hub import HubFile
+from recap_core.model.checkpoint import measure, open_checkpoint, read_checkpoint
 from recap_core.model.load import build_transformer
-from recap_core.model.lora import read_lora
-from recap_core.presets import LONGLIVE
-from recap_core.request import Models
+from recap_core.model.published import named_backbones
+from recap_core.presets import BACKBONES, CAUSAL_FORCING, FRAMEWISE, LONGLIVE, SELF_FORCING
 from tests import golden_cases as golden
 from tests.small_models import SLIM, vae_weights
 
@@ -54,9 +56,83 @@ def test_safetensors_prefixes(tmp_path, prefix):
     assert_whole(read_checkpoint(store(tmp_path, named(prefix + "{}"), "model.safetensors")))
 
 
-def test_a_preset_chooses_between_two_copies_in_the_old_file_format(tmp_path):
-    contents = {"generator": named("model.{}"), "generator_ema": DECOY}
-    assert_whole(read_checkpoint(store(tmp_path, contents, _use_new_zipfile_serialization=False), LONGLIVE))
+RIGHT = named("model.{}")
+
+
+@pytest.mark.parametrize(
+    ("contents", "backbone", "taken"),
+    [
+        ({"generator": RIGHT, "generator_ema": DECOY}, LONGLIVE, "generator"),
+        ({"critic": DECOY, "generator": DECOY, "generator_ema": RIGHT}, SELF_FORCING, "generator_ema"),
+        ({"state_dict": {"generator": DECOY, "generator_ema": RIGHT}}, SELF_FORCING, "state_dict.generator_ema"),
+        (named("critic.{}", DECOY) | named("generator.{}", RIGHT), LONGLIVE, "generator"),
+        (named("generator.{}", DECOY) | named("generator_ema.{}", RIGHT), SELF_FORCING, "generator_ema"),
+        ({"model": DECOY, "ema": {"online_model": DECOY, "ema_model": RIGHT}}, SELF_FORCING, "ema.ema_model"),
+        ({"nets": [{"real_score": DECOY, "fake_score": DECOY, "student": RIGHT}]}, LONGLIVE, "nets.0.student"),
+        (WEIGHTS | {"ema": DECOY}, LONGLIVE, "the top level"),
+        ({"generator": RIGHT}, SELF_FORCING, "generator' .* has no 'generator_ema"),
+        ({"generator_ema": RIGHT}, LONGLIVE, "generator_ema' .* has no 'generator"),
+    ],
+)
+def test_the_right_copy_is_taken_and_named(tmp_path, contents, backbone, taken):
+    weights, (note,) = open_checkpoint(store(tmp_path, contents), backbone)
+    assert_whole(weights)
+    assert re.match(f"Took '?{taken}[' ]", note)
+
+
+@pytest.mark.parametrize("contents", [{"generator_ema": RIGHT}, RIGHT])
+def test_a_single_copy_needs_no_note(tmp_path, contents):
+    assert open_checkpoint(store(tmp_path, contents), SELF_FORCING)[1] == []
+
+
+def test_a_file_that_holds_itself_opens(tmp_path):
+    contents = {"generator_ema": RIGHT}
+    contents["again"] = contents
+    assert_whole(read_checkpoint(store(tmp_path, contents)))
+
+
+@pytest.mark.parametrize(
+    "backbone", [b for b in BACKBONES.values() if isinstance(b.checkpoint, HubFile)], ids=lambda b: b.name
+)
+def test_each_published_file_serves_its_own_backbone_alone(backbone):
+    path, copies = Path(backbone.checkpoint.name), [f"{backbone.weights_key}.model."]
+    for name in (path, Path(path.name), Path(f"{path.stem} (1).pt")):
+        assert named_backbones(name, copies) == [backbone]
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "backbone", "message"),
+    [
+        ("longlive_base.pt", {"generator": RIGHT}, SELF_FORCING, "By its name, .* Choose longlive,"),
+        ("Wan2.1-T2V-1.3B-Self-Forcing-DMD-FP16.safetensors", RIGHT, LONGLIVE, "Choose self-forcing,"),
+        ("causal_forcing-framewise.safetensors", RIGHT, CAUSAL_FORCING, "Choose causal-forcing-framewise,"),
+        ("causal_forcing.pt", {"generator": RIGHT}, FRAMEWISE, "name and keys, .* Choose causal-forcing,"),
+        ("longvideo.pt", {"generator": RIGHT}, CAUSAL_FORCING, "another sampling algorithm"),
+        ("mine.pt", {"critic": RIGHT}, SELF_FORCING, "only 'critic'"),
+        ("mine.pt", {"first": RIGHT, "second": DECOY}, SELF_FORCING, "several copies .*'first', 'second'"),
+    ],
+)
+def test_weights_that_are_not_the_ones_meant_are_refused(tmp_path, name, contents, backbone, message):
+    with pytest.raises(RecapError, match=message):
+        read_checkpoint(store(tmp_path, contents, name), backbone)
+
+
+def test_diffusers_own_conversion_is_read_as_a_file_as_shards_and_as_a_folder(tmp_path):
+    convert = pytest.importorskip("diffusers.loaders.single_file_utils").convert_wan_transformer_to_diffusers
+    theirs = convert(dict(WEIGHTS))
+    assert len(theirs.keys() & WEIGHTS.keys()) == 2  # the patch embedding
+    assert_whole(read_checkpoint(store(tmp_path, theirs, "one.safetensors")))
+
+    (folder := tmp_path / "pipeline" / "transformer").mkdir(parents=True)
+    names = [f"diffusion_pytorch_model-0000{n}-of-00002.safetensors" for n in (1, 2)]
+    shards = [store(folder, dict(list(theirs.items())[n::2]), name) for n, name in enumerate(names)]
+    for path in (folder.parent, folder, shards[1], folder / "diffusion_pytorch_model.safetensors.index.json"):
+        assert_whole(read_checkpoint(path))
+    shards[1].unlink()
+    with pytest.raises(RecapError, match=f"no file at .*{names[1]}"):
+        read_checkpoint(folder)
+    with pytest.raises(RecapError, match="no diffusers model"):
+        read_checkpoint(tmp_path)
 
 
 def test_sizes_come_from_the_tensors():
@@ -104,6 +180,17 @@ def test_failed_downloads_are_told_apart(tmp_path, name):
             read_checkpoint(tmp_path / name)
 
 
+def test_the_old_file_format_opens_or_is_named(tmp_path):
+    path = store(tmp_path, WEIGHTS, _use_new_zipfile_serialization=False)
+    try:
+        torch.load(path, weights_only=True)
+    except pickle.UnpicklingError:
+        with pytest.raises(RecapError, match=r"format of PyTorch 1\.5"):
+            read_checkpoint(path)
+    else:
+        assert_whole(read_checkpoint(path))
+
+
 def test_code_in_a_pickle_never_runs(tmp_path):
     class Payload:
         def __reduce__(self):
@@ -141,53 +228,3 @@ def test_other_quantizations_are_sent_to_the_stock_loader(tmp_path, dtype, scale
     save_file(WEIGHTS | other, tmp_path / "m.safetensors")
     with pytest.raises(RecapError, match=r"m\.safetensors is quantized.*Load Diffusion Model"):
         read_checkpoint(tmp_path / "m.safetensors")
-
-
-def test_fp8_storage_halves_the_layers_and_stays_close():
-    model = golden.transformer(torch.bfloat16, fp8=True)
-    sizes = [
-        sum(tensor.nbytes for tensor in each.net.blocks.state_dict().values())
-        for each in (model, golden.transformer(torch.bfloat16))
-    ]
-    assert sizes[0] < 0.52 * sizes[1]
-    latents = generate(Models(model), golden.request("d_reinforced_sink", pictures=21)).latents
-    assert golden.distance(latents, golden.expected("d_reinforced_sink")[:, :6]) < 0.06
-
-
-UP, DOWN = golden.draw("up", 128, 2), golden.draw("down", 2, 128)
-
-
-@pytest.mark.parametrize(
-    ("up", "down", "extra", "scale"),
-    [
-        ("base_model.model.{}.lora_B.default.weight", "base_model.model.{}.lora_A.default.weight", {}, 1),
-        ("diffusion_model.{}.lora_up.weight", "diffusion_model.{}.lora_down.weight", {}, 1),
-        (
-            "lora_unet_blocks_1_self_attn_q.lora_up.weight",
-            "lora_unet_blocks_1_self_attn_q.lora_down.weight",
-            {"lora_unet_blocks_1_self_attn_q.alpha": torch.tensor(1.0)},
-            0.5,
-        ),
-    ],
-)
-def test_lora_layouts(tmp_path, up, down, extra, scale):
-    layer = "blocks.1.self_attn.q"
-    tensors = {up.format(layer): UP, down.format(layer): DOWN, f"{layer}.diff_b": UP[:, 0], **extra}
-    deltas = read_lora(store(tmp_path, {"generator_lora": tensors, "critic_lora": DECOY}), WEIGHTS)
-    merged = build_transformer(WEIGHTS, golden.CPU, torch.float32, deltas=deltas).net.get_submodule(layer)
-    torch.testing.assert_close(merged.weight, WEIGHTS[f"{layer}.weight"] + scale * UP @ DOWN)
-    torch.testing.assert_close(merged.bias, WEIGHTS[f"{layer}.bias"] + UP[:, 0])
-
-
-@pytest.mark.parametrize(
-    ("tensors", "message"),
-    [
-        ({"lora_unet_input_blocks_1.lora_up.weight": UP}, "matches no layer"),
-        (golden.lora(2), "another size"),
-        ({"blocks.0.self_attn.q.lora_A.weight": DOWN}, "only half"),
-        ({"blocks.0.self_attn.q.lora_A.weight": DOWN, "blocks.39.self_attn.q.lora_A.weight": DOWN}, "has no blocks.39"),
-    ],
-)
-def test_a_lora_for_another_model_is_refused(tmp_path, tensors, message):
-    with pytest.raises(RecapError, match=message):
-        read_lora(store(tmp_path, tensors), WEIGHTS)

@@ -1,5 +1,6 @@
 """The host's CONDITIONING as prompts, and back."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,14 +10,17 @@ from ...recap_core.errors import RecapError
 from ...recap_core.model.text import ENCODER_ADVICE
 from ...recap_core.request import Prompt
 
-STOCK_CONDITIONS = {
-    "a picture or a video": (
-        *("concat_latent_image", "clip_vision_output", "reference_latents", "time_dim_concat", "vace_frames"),
-        *("control_video", "reference_motion", "pose_video_latent", "face_video_pixels"),
-    ),
-    "a control signal": ("control", "camera_conditions", "audio_embed"),
-    "an area or a mask": ("area", "mask", "gligen"),
-    "hooks": ("hooks",),
+# Entries that say nothing which the text's rows do not, at any value or at this one.
+HARMLESS = re.compile("recap_.*|attention_mask")
+NEUTRAL = {"strength": 1, "start_percent": 0, "end_percent": 1, "clip_start_percent": 0, "clip_end_percent": 1}
+KINDS = {
+    "a control signal": "^control$|camera|audio",
+    "an image or a video": "concat|clip_vision|unclip|^ref|vace|_video|context_latents|keyframe|time_dim",
+    "an area or a mask": "area|^mask|gligen|^default$",
+    "a hook, such as a hook LoRA": "hooks",
+    "a timestep range": "_percent$",
+    "a strength": "^strength$",
+    "a guidance value": "guidance",
 }
 
 
@@ -38,14 +42,19 @@ def host_prompts(conditioning: list[Any]) -> tuple[Prompt, ...]:
 
 
 def _check_text_only(extras: dict[str, Any]) -> None:
-    kinds = [kind for kind, keys in STOCK_CONDITIONS.items() if any(extras.get(key) is not None for key in keys)]
-    if extras.get("start_percent", 0) > 0 or extras.get("end_percent", 1) < 1:
-        kinds.append("a timestep range")
-    if kinds:
+    """Any entry but a label is refused, so that those of nodes yet to be written are caught too."""
+    keys = [
+        key
+        for key, value in extras.items()
+        if not (value is None or isinstance(value, str) or HARMLESS.fullmatch(key))
+        and not (key in NEUTRAL and value == NEUTRAL[key])
+    ]
+    kinds = [kind for kind, marks in KINDS.items() if any(re.search(marks, key) for key in keys)]
+    if keys:
         raise RecapError(
-            f"The conditioning carries {' and '.join(kinds)}, which would do nothing: only its text counts here. "
-            "Bypass the node that adds that. For Autoregressive Sampler, Start From Picture gives a first picture "
-            "and Prompt At Time places a prompt in time."
+            f"The conditioning carries {' and '.join(kinds or map(repr, keys))}, which would do nothing: only its "
+            "text counts here. Bypass the node that adds that. For Autoregressive Sampler, Start From Picture gives "
+            "a first frame and Prompt At Time places a prompt in time."
         )
 
 

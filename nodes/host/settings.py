@@ -17,6 +17,7 @@ class ModelSettings:
     wants_sink: bool = False  # Recap Sink Reinforce gives one to a backbone that has none, at any strength
     scorer: HostScorer = field(default_factory=HostScorer)
     files: ModelSpec = field(default_factory=ModelSpec)  # as far as our loader knows them
+    notes: tuple[str, ...] = ()  # what the loader has to say about its file
 
 
 def settings_of(model: Any) -> ModelSettings:

@@ -48,6 +48,8 @@ def _diagnose(start: bytes, error: Exception) -> str:
         return "it is a GGUF file. Open it with the ComfyUI-GGUF loader."
     if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
         return "it holds Python objects besides tensors, which could run code. Use a safetensors copy."
+    if start.startswith(b"\x80") and "zipfile format" in str(error):
+        return "it is in the format of PyTorch 1.5, which this PyTorch cannot open safely. Use a safetensors copy."
     return "it is incomplete, damaged or not a tensor file. Download it again."
 
 

@@ -9,14 +9,16 @@ import torch
 from torch import Tensor
 
 from ..errors import RecapError
-from ..files import check_weights, read_tensors
+from ..files import check_weights
 from ..geometry import LATENT_CHANNELS
-from ..presets import Backbone
-from .scales import settle_scales
+from ..presets import SELF_FORCING, Backbone
+from .layouts import choose_copy, label, read_flat, wan_name, words
+from .published import check_published, is_copy, named_backbones
+from .scales import SCALE, settle_scales
 from .skeleton import HEAD_DIM, WanShape, WanSkeleton
 
-WRAPPERS = re.compile(r"(_fsdp_wrapped_module|_checkpoint_wrapped_module|_orig_mod)\.")
-ANCHOR = "head.modulation"  # every Wan model has exactly one, so what precedes it is the prefix
+ANCHOR = "head.modulation"
+ANCHORS = (ANCHOR, "condition_embedder.time_proj.weight")  # a copy has one, in Wan's names or diffusers'
 OTHER_MODELS = {
     "vace_": "a VACE model",
     "img_emb.": "an image-to-video model",
@@ -30,26 +32,43 @@ ADVICE = "Use a causal Wan 2.1 text-to-video checkpoint, such as self_forcing_dm
 
 
 def read_checkpoint(path: Path, backbone: Backbone | None = None) -> dict[str, Tensor]:
-    """The generator's tensors under plain Wan names, checked to be complete."""
-    wanted_copy = backbone.weights_key if backbone else "generator_ema"
-    contents = unwrap(read_tensors(path), wanted_copy, "generator_ema", "generator", "model", "state_dict")
-    anchor = next((key for key in contents if key.endswith(ANCHOR)), None)
-    if anchor is None:
+    """The generator's tensors under plain Wan names, checked to be complete and not to be another backbone's."""
+    return open_checkpoint(path, backbone)[0]
+
+
+def open_checkpoint(path: Path, backbone: Backbone | None = None) -> tuple[dict[str, Tensor], list[str]]:
+    """The same, and what a user should be told about which of the file's tensors those are."""
+    contents = {key: value for key, value in read_flat(path).items() if isinstance(value, Tensor)}
+    copies = {key.removesuffix(end): end for key in contents for end in ANCHORS if key.endswith(end)}
+    if not copies:
         raise RecapError(f"{path.name} is {_guess_kind(contents)}, not a backbone. {ADVICE}")
-    prefix = anchor.removesuffix(ANCHOR)
-    weights = {k.removeprefix(prefix): v for k, v in contents.items() if k.startswith(prefix) and isinstance(v, Tensor)}
+    if backbone:
+        check_published(path, backbone, copies)
+    backbone = backbone or next(iter(named_backbones(path, copies)), SELF_FORCING)
+    prefix = choose_copy(copies, backbone.weights_key, path.name)
+    inner = tuple(other for other in copies if other != prefix and other.startswith(prefix))
+    weights = {
+        k.removeprefix(prefix): v for k, v in contents.items() if k.startswith(prefix) and not k.startswith(inner)
+    }
+    if copies[prefix] != ANCHOR:
+        weights = {wan_name(key): value for key, value in weights.items()}
     check_text_to_video(weights, path.name)
     weights = settle_scales(weights, path.name)
     with torch.device("meta"):
         wanted = WanSkeleton(measure(weights, path.name)).state_dict()
     check_weights(weights, wanted, path.name, "Wan 2.1 model")
-    return weights
 
-
-def unwrap(contents: dict[str, Any], *keys: str) -> dict[str, Any]:
-    """The first of the named inner dictionaries, or else the outer one, less training wrappers."""
-    inner = next((contents[key] for key in keys if isinstance(contents.get(key), dict)), contents)
-    return {WRAPPERS.sub("", str(key)): value for key, value in inner.items()}
+    notes = []
+    if {"generator", "ema"} & {*words(prefix)} and not is_copy(prefix, backbone.weights_key):
+        notes.append(
+            f"Took {label(prefix)} from {path.name}, which has no '{backbone.weights_key}' as {backbone.name}'s "
+            "published file does. Check that it is a file of that backbone."
+        )
+    elif len(copies) > 1:
+        notes.append(f"Took {label(prefix)} from {path.name}, which holds {', '.join(map(label, copies))}.")
+    if any("lora" in key for key in contents):
+        notes.append(f"{path.name} also holds a LoRA, which acts only if the file is chosen as a LoRA too.")
+    return {key: value for key, value in weights.items() if key in wanted or key.endswith(SCALE)}, notes
 
 
 def check_text_to_video(weights: Mapping[str, Any], name: str) -> None:
@@ -82,7 +101,6 @@ def _guess_kind(contents: Mapping[str, Any]) -> str:
         "lora": "a LoRA",
         "encoder.block.": "a text encoder",
         "decoder.": "a VAE",
-        "scale_shift_table": "in the diffusers layout",
         "self_attn.norm_q": f"part of a Wan model that lacks {ANCHOR}",
     }
     found = (kind for mark, kind in marks.items() if any(mark in key for key in contents))

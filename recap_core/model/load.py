@@ -1,5 +1,6 @@
 """Building a `Transformer` from a checkpoint, outside ComfyUI."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -7,28 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from ..presets import Backbone
-from .checkpoint import measure, read_checkpoint
+from .checkpoint import measure, open_checkpoint
 from .forward import Transformer
-from .lora import Delta, read_lora
-from .scales import SCALE
+from .fp8 import Fp8Linear, multiplies_in_8_bits
+from .lora import Delta, merge, read_lora
+from .scales import widened
 from .skeleton import WanSkeleton
 
-
-class Fp8Linear(nn.Module):
-    """A linear layer whose weight is stored in 8 bits, scaled row by row, and widened for each call."""
-
-    codes: Tensor
-    scale: Tensor
-
-    def __init__(self, weight: Tensor, bias: nn.Parameter) -> None:
-        super().__init__()
-        scale = weight.abs().amax(dim=1, keepdim=True).clamp_min(1e-4) / torch.finfo(torch.float8_e4m3fn).max
-        self.register_buffer("codes", (weight / scale).to(torch.float8_e4m3fn).to(bias.device))
-        self.register_buffer("scale", scale.to(bias.device))
-        self.bias = bias
-
-    def forward(self, x: Tensor) -> Tensor:
-        return nn.functional.linear(x, self.codes.to(x.dtype).mul_(self.scale), self.bias)
+log = logging.getLogger(__name__)
 
 
 def load_transformer(
@@ -40,10 +27,15 @@ def load_transformer(
     loras: Sequence[Path] = (),
     fp8: bool = False,
 ) -> Transformer:
-    weights = read_checkpoint(checkpoint, backbone)
+    """`checkpoint` is a file or a diffusers folder. The LoRAs are merged in their order."""
+    weights, notes = open_checkpoint(checkpoint, backbone)
+    for note in notes:
+        log.warning("%s", note)
+    deltas: dict[str, list[Delta]] = {}
     for lora in loras:
-        weights |= {k: weights[k].float() + d.dense().view_as(weights[k]) for k, d in read_lora(lora, weights).items()}
-    return build_transformer(weights, device, dtype, fp8=fp8)
+        for key, changes in read_lora(lora, weights).items():
+            deltas.setdefault(key, []).extend(changes)
+    return build_transformer(weights, device, dtype, deltas=deltas, fp8=fp8)
 
 
 def build_transformer(
@@ -51,32 +43,28 @@ def build_transformer(
     device: torch.device,
     dtype: torch.dtype,
     *,
-    deltas: Mapping[str, Delta] | None = None,
+    deltas: Mapping[str, Sequence[Delta]] | None = None,
     fp8: bool = False,
 ) -> Transformer:
     """Place the weights one tensor at a time, so that no second copy of the model is ever held.
 
-    `fp8` is lossy: it halves the memory of the layers' matrices.
+    `fp8` is lossy: it halves the memory of the layers' matrices, and multiplies in 8 bits on a card that can.
     """
     with torch.device("meta"):
         net = WanSkeleton(measure(weights))
 
     def merged(key: str) -> Tensor:
-        tensor = weights[key]
-        if (scale := weights.get(key.removesuffix(".weight") + SCALE)) is not None:
-            tensor = tensor.float() * scale
-        if deltas and key in deltas:
-            tensor = tensor.float() + deltas[key].dense().view_as(tensor)
-        return tensor
+        return merge(widened(weights, key), (deltas or {}).get(key, ()))
 
     def placed(key: str) -> nn.Parameter:
         exact = key.startswith("patch_embedding.") or key.endswith("modulation")
         tensor = merged(key).to(device, torch.float32 if exact else dtype, copy=True)
         return nn.Parameter(tensor, requires_grad=False)
 
+    narrow = fp8 and device.type == "cuda" and multiplies_in_8_bits(device, dtype)
     for name, module in list(net.named_modules()):
         if fp8 and isinstance(module, nn.Linear) and name.startswith("blocks."):
-            net.set_submodule(name, Fp8Linear(merged(f"{name}.weight").float(), placed(f"{name}.bias")))
+            net.set_submodule(name, Fp8Linear(merged(f"{name}.weight").float(), placed(f"{name}.bias"), narrow))
         else:
             for leaf, _ in list(module.named_parameters(recurse=False)):
                 setattr(module, leaf, placed(f"{name}.{leaf}"))

@@ -30,3 +30,9 @@ def settle_scales(found: Mapping[str, Tensor], name: str) -> dict[str, Tensor]:
         else:
             weights[f"{layer}.weight"] = weight.float() * scale.item()
     return weights
+
+
+def widened(weights: Mapping[str, Tensor], key: str) -> Tensor:
+    """One tensor of settled weights, with its scale multiplied in if it has one."""
+    scale = weights.get(key.removesuffix(".weight") + SCALE)
+    return weights[key] if scale is None else weights[key].float() * scale

@@ -88,7 +88,7 @@ WAN_VIDEO = {"positive": TEXT, "negative": TEXT, "vae": ["vae", 0], "width": 16,
 @pytest.mark.parametrize(
     ("kind", "inputs", "message"),
     [
-        ("WanImageToVideo", WAN_VIDEO | {"start_image": ["picture", 0]}, "a picture.*Start From Picture"),
+        ("WanImageToVideo", WAN_VIDEO | {"start_image": ["picture", 0]}, "an image.*Start From"),
         ("ConditioningSetArea", {"conditioning": TEXT}, "an area"),
         ("ConditioningSetTimestepRange", {"conditioning": TEXT, "end": 0.5}, "a timestep range"),
     ],

@@ -76,7 +76,7 @@ def test_a_stock_lora_that_matches_no_layer_is_refused(server, graph, source):
     save_file(golden.lora(2), server.file("models/loras/peft.safetensors"))
     graph["recast"] = server.node("ModelComputeDtype", model=["loader", 0], dtype="fp32")
     graph["lora"] = server.node("LoraLoaderModelOnly", model=[source, 0], lora_name="peft.safetensors")
-    with pytest.raises(NodeError, match="matches none of its layers"):
+    with pytest.raises(NodeError, match="matches none of the model's layers"):
         latents(server, change(graph, "sink", model=["lora", 0]))
 
 
@@ -123,11 +123,11 @@ def test_a_cached_video_whose_file_is_gone_is_made_again(server, graph):
 @pytest.mark.parametrize(
     ("kind", "name"),
     [
-        ("EasyCache", "easycache"),
-        ("SkipLayerGuidanceDiT", "post_cfg"),
-        ("SkipLayerGuidanceDiTSimple", "cond_batch"),
-        ("RescaleCFG", "sampler_cfg"),
-        ("APG", "pre_cfg"),
+        ("EasyCache", "EasyCache"),
+        ("SkipLayerGuidanceDiT", "Skip ?Layer ?Guidance"),
+        ("SkipLayerGuidanceDiTSimple", "Skip ?Layer ?Guidance"),
+        ("RescaleCFG", "Rescale ?CFG"),
+        ("APG", "Adaptive Projected Guidance"),
     ],
 )
 def test_patches_that_would_be_ignored_are_refused(server, graph, kind, name):
