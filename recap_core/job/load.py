@@ -19,7 +19,7 @@ from ..helios.model import Helios, fetch_helios, own_text_encoder, require_diffu
 from ..hub import TEXT_ENCODER_REPO, WAN_VAE, HubFile
 from ..model.checkpoint import read_checkpoint
 from ..model.load import load_transformer
-from ..model.lora import read_lora
+from ..model.lora import is_own_lora, read_lora
 from ..model.text import encode_prompts, read_prompts
 from ..novelty.admission import ScorerParts, open_admission
 from ..novelty.flow import Flow, Raft, dis, fetch_raft, load_raft
@@ -109,7 +109,7 @@ def _vae(spec: ModelSpec) -> Path:
 def _loras(spec: ModelSpec) -> tuple[Path, ...]:
     """The backbone's own comes first, unless the user has named a copy of it."""
     own = spec.backbone.lora
-    if own is None or any(lora.name == Path(own.name).name for lora in spec.loras):
+    if own is None or any(is_own_lora(lora, spec.backbone) for lora in spec.loras):
         return spec.loras
     return (_local(own, "a LoRA"), *spec.loras)
 
