@@ -155,7 +155,7 @@ def test_a_missing_tensor_is_named(tmp_path, key):
         ({"encoder.block.0.layer.0.SelfAttention.q.weight": torch.zeros(1)}, "is a text encoder"),
         (WEIGHTS | {"vace_patch_embedding.weight": torch.zeros(1)}, "is a VACE model"),
         (WEIGHTS | {"img_emb.proj.0.bias": torch.zeros(1)}, "is an image-to-video model"),
-        (WEIGHTS | {"patch_embedding.weight": torch.zeros(128, 48, 1, 2, 2)}, "Wan 2.2 .* 48 channels"),
+        (WEIGHTS | {"patch_embedding.weight": torch.zeros(128, 36, 1, 2, 2)}, "image-to-video .* 36 channels"),
         (WEIGHTS | {"blocks.1.ffn.2.bias": torch.zeros(3)}, r"ffn.2.bias is \[3\], not \[128\]"),
         ([torch.zeros(1)], "holds a list"),
     ],

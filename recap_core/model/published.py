@@ -1,11 +1,12 @@
 """What a published file's name and keys say about the backbone that it belongs to."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import PurePath
+from typing import Any
 
 from ..errors import RecapError
-from ..presets import BACKBONES, Backbone
+from ..presets import BACKBONES, LONGLIVE_2, Backbone
 from .layouts import words
 
 # Searched in order, in the name's letters and digits. Repackagings keep these words.
@@ -50,4 +51,20 @@ def check_published(path: PurePath, backbone: Backbone, copies: Collection[str] 
         raise RecapError(
             f"By its {signs}, {path.name} is the checkpoint of {' or '.join(named)}, but the chosen backbone is "
             f"{backbone.name}. Choose {named[0]}, or rename the file if you mean to sample it another way."
+        )
+
+
+def check_not_nvfp4(path: PurePath, contents: Mapping[str, Any] | None = None) -> None:
+    """Refuse 4-bit weights: in LongLive's own two layouts, which only its code runs, or in ComfyUI's."""
+    keys = {key.rpartition(".")[2] for key in contents or ()}
+    marked = "nvfp4" in str((contents or {}).get("checkpoint_format")) or "quantized_weight_values" in keys
+    if marked or letters(path) in ("modelte", "model4o6"):
+        raise RecapError(
+            f"{path.name} holds NVFP4 weights in a layout that only LongLive's own code runs. "
+            f"Use {LONGLIVE_2.checkpoint.name}, with fp8 weights if memory is short."
+        )
+    if "weight_scale_2" in keys:
+        raise RecapError(
+            f"{path.name} holds NVFP4 weights, which only ComfyUI's Load Diffusion Model runs. "
+            "Open it with that node and choose the sampler's 'backbone', or use the original checkpoint."
         )
