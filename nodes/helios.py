@@ -10,22 +10,33 @@ from comfy_api.latest import io
 
 from ..recap_core.devices import pick_dtype
 from ..recap_core.errors import RecapError
+from ..recap_core.files.digests import digest
 from ..recap_core.helios.blocks import HeliosModels
 from ..recap_core.helios.model import INDEX, REPO, Helios, read_index
-from ..recap_core.job.build import Start, build_request
+from ..recap_core.job.build import build_request
 from ..recap_core.memory.policy import MemorySettings
 from ..recap_core.presets import HELIOS, MAX_GUIDANCE, MAX_STEPS
 from ..recap_core.request import Tuning
 from ..recap_core.spec.models import ModelSpec
-from ..recap_core.spec.video import VideoSpec
-from .host.checks import verdict
+from .direction import Widgets, direct
 from .host.conditioning import host_prompts
 from .host.helpers import load_helpers
-from .host.sampling import sample, videos
+from .host.identity import scorer_digest
+from .host.sampling import made, sample
 from .host.scorer import HostScorer, open_scorer
-from .host.starts import VideoStart, start_for
+from .host.starts import HostStart
 from .sockets import CATEGORY, StartSocket
-from .widgets import bank_input, record_outputs, scorer_inputs, strength_input, video_inputs, video_output
+from .widgets import (
+    SAMPLER_HIDDEN,
+    bank_input,
+    check_size,
+    positive_input,
+    record_outputs,
+    scorer_inputs,
+    strength_input,
+    video_inputs,
+    video_output,
+)
 
 FOLDER = "diffusers"
 OFFLOAD = {"auto": None, "on": True, "off": False}
@@ -37,6 +48,7 @@ class LoadedHelios(NamedTuple):
     weights: Helios
     folder: Path
     offload: bool | None
+    files: str  # a digest of their sizes and times, as 28 GB would take too long to read again
 
 
 def _folders() -> dict[str, Path]:
@@ -74,8 +86,9 @@ class LoadHelios(io.ComfyNode):
     def execute(cls, folder: str, offload: str) -> io.NodeOutput:
         if (path := _folders().get(folder)) is None:
             raise RecapError(f"There is no Helios folder named {folder!r} in models/{FOLDER}. Download {REPO} there.")
+        files = digest([(file, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(path.glob("*/*"))])
         return io.NodeOutput(
-            LoadedHelios(Helios(path, pick_dtype(management.get_torch_device())), path, OFFLOAD[offload])
+            LoadedHelios(Helios(path, pick_dtype(management.get_torch_device())), path, OFFLOAD[offload], files)
         )
 
 
@@ -90,7 +103,7 @@ class HeliosSampler(io.ComfyNode):
             search_aliases=["recap", "long video"],
             inputs=[
                 HeliosSocket.Input("helios", tooltip="From Load Helios."),
-                io.Conditioning.Input("positive", tooltip="From Wan's text encoder, UMT5."),
+                positive_input(),
                 io.Conditioning.Input("negative", optional=True, tooltip="Base and Mid need one; Distilled has none."),
                 *video_inputs(HELIOS),
                 strength_input("sink_strength"),
@@ -113,25 +126,27 @@ class HeliosSampler(io.ComfyNode):
                     tooltip="For Base and Mid. 0 is their own, 5.",
                 ),
                 *scorer_inputs(),
-                StartSocket.Input("start", optional=True, tooltip="From Continue Run. 'seconds' is then the total."),
+                StartSocket.Input(
+                    "start", optional=True, tooltip="From Load Run or Continue Run. 'seconds' is then the total."
+                ),
             ],
-            hidden=[io.Hidden.unique_id],
+            hidden=SAMPLER_HIDDEN,
+            is_output_node=True,
             outputs=[video_output(), *record_outputs()],
         )
 
     @classmethod
     def validate_inputs(cls, width: int | None, height: int | None) -> bool | str:
-        return verdict(HELIOS.grid, width, height)
+        return check_size(HELIOS, width, height)
 
     @classmethod
     def fingerprint_inputs(cls, **inputs: Any) -> int:
-        return videos.fingerprint()
+        return made.fingerprint()
 
     @classmethod
     def execute(
         cls,
         helios: LoadedHelios,
-        positive: list[Any],
         seconds: float,
         width: int,
         height: int,
@@ -140,8 +155,9 @@ class HeliosSampler(io.ComfyNode):
         bank_frames: float,
         steps: int,
         guidance: float,
+        positive: list[Any] | None = None,
         negative: list[Any] | None = None,
-        start: Start | VideoStart | None = None,
+        start: HostStart | None = None,
         **scorer_choice: Any,
     ) -> io.NodeOutput:
         backbone, device = (
@@ -149,18 +165,20 @@ class HeliosSampler(io.ComfyNode):
             management.get_torch_device(),
         )
         memory = MemorySettings(sink_strength=sink_strength, bank_frames=bank_frames)
-        video = VideoSpec(backbone, seconds, width, height, seed, memory)
+        widgets = Widgets(seconds, width, height, seed)
+        video, prompts, begins, remarks = direct(backbone, memory, widgets, positive, start, cls.hidden)
         against = video.schedule(host_prompts(negative))[0].embeds if negative else None
-        request = build_request(video, host_prompts(positive), start_for(start, backbone), negative=against)
-        scorer = open_scorer(**scorer_choice) if bank_frames else HostScorer()
+        request = build_request(video, prompts, begins, negative=against)
+        scorer = open_scorer(**scorer_choice) if video.has_bank else HostScorer()
         models = HeliosModels(
             helios.weights, device, scorer.maker, ModelSpec(backbone, helios.folder, scorer=scorer.spec)
         )
         management.free_memory(models.device_bytes(video), device)
         load_helpers(scorer.patchers)
         idle = ["The negative prompt has no effect at a guidance of 1."] if negative and not backbone.guided else []
-        made = sample(models, request, Tuning(weights_in_ram=helios.offload), cls.hidden.unique_id, idle)
-        return io.NodeOutput(made.video, made.result.trace, made.run, made.notes)
+        weights, tuning = digest(helios.files, scorer_digest(scorer)), Tuning(weights_in_ram=helios.offload)
+        done = sample(models, weights, request, tuning, cls.hidden, [*remarks, *idle])
+        return io.NodeOutput(done.video, done.result.trace, done.run, done.notes, ui=done.ui)
 
 
 NODES = [LoadHelios, HeliosSampler]

@@ -2,13 +2,16 @@
 
 from typing import Any
 
-from comfy_api.latest import io, ui
+from comfy_api.latest import io
 
+from ..recap_core.errors import RecapError
 from ..recap_core.files.names import RUN, free_names
+from ..recap_core.notes import describe
 from ..recap_core.runs import Run
 from ..recap_core.timeline import parse_time
 from .host.checks import verdict
-from .host.runs import listed_runs, new_run_stem, opened, run_path, runs_folder
+from .host.runs import held, listed_runs, new_run_stem, run_path, runs_folder
+from .host.starts import AsPlanned
 from .sockets import CATEGORY, RunSocket, StartSocket
 
 
@@ -36,7 +39,7 @@ class SaveRun(io.ComfyNode):
     def execute(cls, run: Run, name: str) -> io.NodeOutput:
         (folder,) = free_names(new_run_stem(name), RUN)
         run.save(folder)
-        return io.NodeOutput(ui=ui.PreviewText(folder.relative_to(runs_folder()).as_posix()))
+        return io.NodeOutput(ui={"recap_text": [f"Saved as {folder.relative_to(runs_folder()).as_posix()}"]})
 
 
 class LoadRun(io.ComfyNode):
@@ -46,7 +49,7 @@ class LoadRun(io.ComfyNode):
             node_id="RecapLoadRun",
             display_name="Load Run",
             category=CATEGORY,
-            description="Opens a saved, recent or unfinished run from output/runs.",
+            description="Opens a run from output/runs: one that was saved, or one that a sampler kept.",
             search_aliases=["recap", "resume", "recover"],
             inputs=[
                 io.Combo.Input(
@@ -55,7 +58,13 @@ class LoadRun(io.ComfyNode):
                     tooltip="Newest first. Press R to refresh the list.",
                 )
             ],
-            outputs=[RunSocket.Output(display_name="run")],
+            outputs=[
+                RunSocket.Output(display_name="run", tooltip="For Continue Run, Carry Bank or Export Video."),
+                StartSocket.Output(
+                    display_name="start",
+                    tooltip="For the sampler's 'start': finishes the run with its own prompts, seed and length.",
+                ),
+            ],
         )
 
     @classmethod
@@ -64,8 +73,8 @@ class LoadRun(io.ComfyNode):
 
     @classmethod
     def execute(cls, name: str) -> io.NodeOutput:
-        opened.add(folder := run_path(name))
-        return io.NodeOutput(Run.load(folder))
+        run = held(Run.load(run_path(name)), run_path(name))
+        return io.NodeOutput(run, AsPlanned(run), ui={"recap_text": [describe(run, run.blocks)]})
 
 
 class ContinueRun(io.ComfyNode):
@@ -75,12 +84,19 @@ class ContinueRun(io.ComfyNode):
             node_id="RecapContinueRun",
             display_name="Continue Run",
             category=CATEGORY,
-            description="Goes on from a run as if it had never stopped, or branches with another prompt or seed.",
+            description="Goes on from a run with the sampler's length, seed and prompts: from its end, from a time, "
+            "or for one shot only.",
             search_aliases=["recap", "resume", "extend video", "branch"],
             inputs=[
                 RunSocket.Input("run", tooltip="From Load Run, or from another sampler."),
                 io.String.Input(
                     "branch_at", default="", tooltip="A time such as 0:20 to go on from. Empty is the run's end."
+                ),
+                io.Boolean.Input(
+                    "one_shot",
+                    default=False,
+                    optional=True,
+                    tooltip="Make only the shot that shows at that time again, and keep the shots after its next cut.",
                 ),
             ],
             outputs=[StartSocket.Output(display_name="start", tooltip="For the sampler's 'start'.")],
@@ -91,7 +107,11 @@ class ContinueRun(io.ComfyNode):
         return verdict(lambda time: time.strip() and parse_time(time), branch_at)
 
     @classmethod
-    def execute(cls, run: Run, branch_at: str) -> io.NodeOutput:
+    def execute(cls, run: Run, branch_at: str, one_shot: bool = False) -> io.NodeOutput:
+        if one_shot and not branch_at.strip():
+            raise RecapError("To make one shot again, give a time within it as 'branch_at'.")
+        if one_shot:
+            return io.NodeOutput(run.retaken(parse_time(branch_at)))
         return io.NodeOutput(run.until(parse_time(branch_at)) if branch_at.strip() else run)
 
 

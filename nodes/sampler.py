@@ -2,27 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
 from comfy_api.latest import io
 
+from ..recap_core.chain.sound import check_sound
 from ..recap_core.errors import RecapError
-from ..recap_core.job.build import Reference, Start, build_request
+from ..recap_core.files.digests import digest
+from ..recap_core.job.build import Reference, Restyle, build_request
 from ..recap_core.memory.policy import MAX_WINDOW, MemorySettings
 from ..recap_core.presets import BACKBONES, SELF_FORCING, Backbone
 from ..recap_core.request import Pin, Tuning
-from ..recap_core.spec.video import VideoSpec
 from ..recap_core.vae.wan import to_vae_scale
-from .host.checks import verdict
-from .host.conditioning import host_prompts
-from .host.models import host_encoder, loaded
+from .direction import Widgets, direct
+from .host.identity import model_digest, scorer_digest
+from .host.models import check_backbone, given_latents, host_encoder, loaded, model_notes
 from .host.progress import check_cancelled
-from .host.sampling import sample, videos
+from .host.sampling import made, sample
 from .host.settings import ModelSettings, settings_of
-from .host.starts import VideoStart, start_for
+from .host.starts import HostStart, at_rate
 from .sockets import CATEGORY, PinsSocket, StartSocket
-from .widgets import record_outputs, video_inputs, video_output
+from .widgets import SAMPLER_HIDDEN, check_size, positive_input, record_outputs, video_inputs, video_output
 
 AUTO = "auto"
 
@@ -34,12 +36,13 @@ class AutoregressiveSampler(io.ComfyNode):
             node_id="RecapAutoregressiveSampler",
             display_name="Autoregressive Sampler",
             category=CATEGORY,
-            description="Makes a video of any length from a causal Wan model, block by block, in fixed memory.",
+            description="Makes and saves a video of any length from a causal Wan model, in fixed memory. "
+            "Only what has changed since an earlier run is made again.",
             search_aliases=["recap", "long video", "causal sampler", "self forcing"],
             inputs=[
                 io.Model.Input("model", tooltip="A causal Wan model, with or without the RECAP patches."),
-                io.Conditioning.Input("positive", tooltip="The prompt. These models take no negative one."),
-                io.Vae.Input("vae", tooltip="The Wan 2.1 VAE, or taew2_1, which is quicker and lossy."),
+                positive_input(),
+                io.Vae.Input("vae", tooltip="The backbone's Wan VAE, or a lossy and quicker one such as taew2_1."),
                 *video_inputs(SELF_FORCING),
                 io.Combo.Input(
                     "backbone",
@@ -76,27 +79,41 @@ class AutoregressiveSampler(io.ComfyNode):
                     tooltip="Record where attention goes, for Bank Visualizer. The video stays the same.",
                 ),
                 StartSocket.Input(
-                    "start", optional=True, tooltip="From a Start node or Continue Run. 'seconds' is then the total."
+                    "start",
+                    optional=True,
+                    tooltip="From a Start node, Load Run or Continue Run. 'seconds' is then the total.",
                 ),
                 PinsSocket.Input("pins", optional=True, tooltip="From Pin Reference or Carry Bank."),
+                io.Video.Input(
+                    "source", optional=True, tooltip="Footage to restyle under the prompt. Its sound is kept."
+                ),
+                io.Float.Input(
+                    "strength",
+                    default=Restyle.strength,
+                    min=0.0,
+                    max=1.0,
+                    step=0.25,
+                    optional=True,
+                    tooltip="With a source: how far to stray from it. 0.25 and 0.5 stay close, and 1 ignores it.",
+                ),
             ],
-            hidden=[io.Hidden.unique_id],
+            hidden=SAMPLER_HIDDEN,
+            is_output_node=True,
             outputs=[video_output(), io.Latent.Output(tooltip="Its latents, in whole blocks."), *record_outputs()],
         )
 
     @classmethod
     def validate_inputs(cls, width: int | None, height: int | None) -> bool | str:
-        return verdict(SELF_FORCING.grid, width, height)
+        return check_size(SELF_FORCING, width, height)
 
     @classmethod
     def fingerprint_inputs(cls, **inputs: Any) -> int:
-        return videos.fingerprint()
+        return made.fingerprint()
 
     @classmethod
     def execute(
         cls,
         model: Any,
-        positive: list[Any],
         vae: Any,
         seconds: float,
         width: int,
@@ -107,24 +124,47 @@ class AutoregressiveSampler(io.ComfyNode):
         sink_frames: int,
         positions: str,
         measure_attention: bool,
-        start: Start | VideoStart | None = None,
+        positive: list[Any] | None = None,
+        start: HostStart | None = None,
         pins: Sequence[Pin | Reference] = (),
+        source: Any = None,
+        strength: float = Restyle.strength,
     ) -> io.NodeOutput:
-        preset = _preset(model, backbone)
-        memory = _memory(settings_of(model), preset, window, sink_frames, positions)
-        video = VideoSpec(preset, seconds, width, height, seed, memory)
+        preset, settings, about_model = _preset(model, backbone), settings_of(model), model_notes(model)
+        check_backbone(model, preset)
+        footage = None if source is None else at_rate(source, preset)
+        memory, widgets = (
+            _memory(settings, preset, window, sink_frames, positions),
+            Widgets(seconds, width, height, seed),
+        )
+        video, prompts, begins, remarks = direct(
+            preset, memory, widgets, positive, _start(model, start), cls.hidden, footage
+        )
+        if footage:
+            check_sound(footage, Fraction(video.frames, preset.fps))
         request = build_request(
             video,
-            host_prompts(positive),
-            start_for(start, preset),
+            prompts,
+            begins,
             pins,
+            source=footage and Restyle(footage, strength),
             open_encoder=partial(host_encoder, vae, video),
             on_frame=check_cancelled,
         )
+        weights = digest(model_digest(model), scorer_digest(settings.scorer))  # while they are still in RAM
         with loaded(model, vae, request, Tuning(measure_attention=measure_attention)) as (models, tuning):
-            made = sample(models, request, tuning, cls.hidden.unique_id)
-        latent = {"samples": to_vae_scale(made.result.latents)[None]}
-        return io.NodeOutput(made.video, latent, made.result.trace, made.run, made.notes)
+            done = sample(models, weights, request, tuning, cls.hidden, [*about_model, *remarks], footage)
+        for block in done.result.latents.split(preset.block, dim=1):  # in place, as they can take gigabytes
+            block.copy_(to_vae_scale(block))
+        latent = {"samples": done.result.latents[None]}
+        return io.NodeOutput(done.video, latent, done.result.trace, done.run, done.notes, ui=done.ui)
+
+
+def _start(model: Any, start: HostStart | None) -> HostStart | None:
+    """The host's own ARVideoI2V puts its image on the model."""
+    if (latents := given_latents(model)) is not None and start is not None:
+        raise RecapError("The model carries the image of ARVideoI2V, and 'start' is connected too. Use one of them.")
+    return start if latents is None else latents
 
 
 def _memory(settings: ModelSettings, backbone: Backbone, window: int, sink: int, positions: Any) -> MemorySettings:

@@ -1,16 +1,16 @@
 """Prompts placed by time, and several seeds in one queue."""
 
+from dataclasses import replace
 from typing import Any
 
 from comfy_api.latest import io
 from torch import Tensor
 
 from ..recap_core.errors import RecapError
-from ..recap_core.request import Prompt
 from ..recap_core.spec.seeds import parse_seeds
 from ..recap_core.timeline import clock, encode_timeline, parse_time, parse_timeline
 from .host.checks import verdict
-from .host.conditioning import host_conditioning, host_prompts
+from .host.conditioning import host_conditioning, host_prompts, typed_text
 from .host.progress import check_cancelled
 from .sockets import CATEGORY
 
@@ -33,7 +33,7 @@ class Timeline(io.ComfyNode):
                     multiline=True,
                     default=EXAMPLE,
                     tooltip="A prompt a line, after its time: '0:12 a car passes'. "
-                    "Put 'cut:' after the time for a new shot.",
+                    "Put 'cut:' after the time for a new shot, and 'seed 7:' to try that line with a seed of its own.",
                 ),
             ],
             outputs=[io.Conditioning.Output()],
@@ -72,6 +72,7 @@ class PromptAt(io.ComfyNode):
                     tooltip="Begin a new shot: forget the last moments, but keep the sink and the bank.",
                 ),
             ],
+            hidden=[io.Hidden.unique_id, io.Hidden.prompt],
             outputs=[io.Conditioning.Output()],
         )
 
@@ -84,8 +85,9 @@ class PromptAt(io.ComfyNode):
         if len(prompt) != 1:
             raise RecapError("'prompt' takes one prompt. Connect the timeline so far to 'earlier'.")
         seconds = parse_time(time)
-        added = Prompt(host_prompts(prompt)[0].embeds, seconds, cut, f"The prompt for {clock(seconds)}")
-        return io.NodeOutput(host_conditioning([*host_prompts(earlier), added]))
+        (given,) = host_prompts(prompt, typed_text(cls.hidden, "prompt"))
+        added = replace(given, seconds=seconds, cut=cut, label=f"The prompt for {clock(seconds)}")
+        return io.NodeOutput(host_conditioning([*host_prompts(earlier, typed_text(cls.hidden, "earlier")), added]))
 
 
 class Seeds(io.ComfyNode):

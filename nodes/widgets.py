@@ -7,31 +7,43 @@ from ..recap_core.memory.policy import MAX_BANK_FRAMES, MAX_STRENGTH, MIN_STRENG
 from ..recap_core.novelty.admission import ADMISSIONS
 from ..recap_core.presets import Backbone
 from ..recap_core.spec.seeds import MAX_SEED
-from ..recap_core.spec.video import VideoSpec
+from .host.checks import verdict
 from .host.dino import dino_sources
 from .host.flow import flow_inputs
 from .sockets import RunSocket, TraceSocket
 
+SAMPLER_HIDDEN = [io.Hidden.unique_id, io.Hidden.prompt, io.Hidden.extra_pnginfo]
+
+
+def positive_input() -> io.Input:
+    return io.Conditioning.Input("positive", optional=True, tooltip="The prompt. A continued run can do without one.")
+
 
 def video_inputs(backbone: Backbone) -> list[io.Input]:
-    """The length, size and seed, with this backbone's defaults."""
-    step, trained = backbone.side_step, "The model was trained at {}x{}.".format(*backbone.size)
+    """What `direction.Widgets` holds."""
+    side = "0 is the size that the model was trained at, or that of the source video or the run."
     return [
         io.Float.Input(
             "seconds",
-            default=float(VideoSpec.seconds),
-            min=1 / backbone.fps,
+            default=0.0,
+            min=0.0,
             max=MAX_SECONDS,
             step=0.5,
             round=0.0001,
-            tooltip="The video's whole length. A longer run begins with the shorter one.",
+            tooltip="The whole length. 0 is a minute, or the length of the source video or the run. "
+            "Try a few seconds first: a longer video reuses them.",
         ),
         *(
-            io.Int.Input(name, default=side, min=step, max=MAX_SIDE, step=step, tooltip=trained)
-            for name, side in zip(("width", "height"), backbone.size, strict=True)
+            io.Int.Input(name, default=0, min=0, max=MAX_SIDE, step=backbone.side_step, tooltip=side)
+            for name in ("width", "height")
         ),
         io.Int.Input("seed", default=0, min=0, max=MAX_SEED, control_after_generate=True, tooltip="Picks the noise."),
     ]
+
+
+def check_size(backbone: Backbone, width: int | None, height: int | None) -> bool | str:
+    """A sampler's `validate_inputs`."""
+    return verdict(lambda *sides: backbone.grid(*(side or backbone.side_step for side in sides)), width, height)
 
 
 def strength_input(name: str) -> io.Input:
@@ -95,7 +107,7 @@ def scorer_inputs() -> list[io.Input]:
 
 
 def video_output() -> io.Output:
-    return io.Video.Output(tooltip="The finished video. Save Video copies it without encoding again.")
+    return io.Video.Output(tooltip="The finished video, which is already saved in output/recap.")
 
 
 def record_outputs() -> list[io.Output]:

@@ -10,7 +10,7 @@ from PIL import Image, ImageChops, ImageOps
 from torch import Tensor
 
 from .errors import RecapError, check_range
-from .geometry import PATCH, frames_in
+from .geometry import PATCH
 from .presets import HeliosBackbone
 from .request import Pin, Request
 from .runs import Run
@@ -50,7 +50,7 @@ def pin_picture(
     if not chosen.any():
         raise RecapError("There is nothing to pin: the image is transparent, or its mask is black or too small.")
     still = opaque(np.array(fitted))
-    latents = encode(encoder, repeat(still, frames_in(block)), on_frame)
+    latents = encode(encoder, repeat(still), block, on_frame)
     tiles = torch.from_numpy(as_tiles(cut(still, request.grid)[chosen.numpy()]))
     return Pin(latents, (block - 1) * request.grid.tokens + chosen.flatten().nonzero()[:, 0], tiles, embeds)
 
@@ -59,24 +59,25 @@ def carry_bank(run: Run, share: float = 1.0) -> tuple[Pin, ...]:
     """The run's own pins, and the best `share` of what its bank held at the end: a pin for each block."""
     check_range("The share of the bank to carry", share, 0, 1)
     if isinstance(run.video.backbone, HeliosBackbone):
-        raise RecapError(f"{run.past.name} was made with Helios, whose bank cannot be carried.")
-    if run.scores is None:
-        raise RecapError(f"{run.past.name} was made without a bank, so it has none to carry.")
+        raise RecapError(f"{run.name} was made with Helios, whose bank cannot be carried.")
+    if not run.video.has_bank:
+        raise RecapError(f"{run.name} was made without a bank, so it has none to carry.")
     video, size = run.video, run.video.backbone.block
     memory, block_tokens = video.start_memory(), size * video.grid.tokens
     assert memory.bank is not None
-    for first in range(0, len(run.scores), size):
-        memory.observe(first, run.scores[first : first + size])
+    for index, kept in enumerate(run.kept):
+        if (scores := kept.read().scores) is not None:
+            memory.observe(index * size, scores)
     held = memory.bank.patches[: round(share * len(memory.bank.patches))].sort().values
 
     prompts = video.schedule(run.prompts)
     pins = [replace(pin, embeds=prompts[0].embeds) if pin.embeds is None else pin for pin in run.pins]
     blocks, counts = (held // block_tokens).unique_consecutive(return_counts=True)
     for block, patches in zip(blocks.tolist(), held.split(counts.tolist()), strict=True):
-        latents = run.latents[:, block * size : (block + 1) * size].clone()
-        tiles = torch.stack([run.past.tiles.get(patch, BLANK_TILE) for patch in patches.tolist()])
+        record = run.kept[block].read()
+        tiles = torch.stack([record.tiles.get(patch, BLANK_TILE) for patch in patches.tolist()])
         embeds = prompts[max(at for at in prompts if at <= block)].embeds
-        pins.append(Pin(latents, patches % block_tokens, tiles, embeds))
+        pins.append(Pin(record.latents.clone(), patches % block_tokens, tiles, embeds))
     if not pins:
-        raise RecapError(f"There is nothing to carry from the bank of {run.past.name}.")
+        raise RecapError(f"There is nothing to carry from the bank of {run.name}.")
     return tuple(pins)

@@ -1,23 +1,30 @@
 """What to make (`Request`), with what (`Models`), and how to run it (`Tuning`)."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 import torch
 from torch import Tensor
 
-from .errors import RecapError
+from .errors import RecapError, check_range
+from .files.blocks import BlockRecord, KeptBlock
+from .files.digests import digest_all
 from .geometry import FPS, PATCH, Grid
 from .memory import Memory, MemorySettings
 from .memory.recap import RecapMemory
+from .model.backends import choose_backend
 from .model.fingerprint import Fingerprint
 from .model.forward import Transformer
 from .novelty.scorer import ScorerMaker
 from .presets import SELF_FORCING, Backbone, HeliosBackbone
 from .spec.models import ModelSpec
+from .spec.seeds import MAX_SEED
 from .spec.video import VideoSpec, seconds_for
 from .vae.stream import Decoder
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,33 @@ class Prompt:
     seconds: float = 0.0
     cut: bool = False  # forget the recent frames there; the sink and the bank stay
     label: str = ""  # where a user placed it, such as "Line 3". A prompt that has one must get its turn.
+    scene: bool = False  # a cut to a new place
+    seed: int | None = None  # for as long as it is in force, in the place of the video's
+    text: str = ""  # its words, where they are known
+
+    def __post_init__(self) -> None:
+        check_range("A prompt's seed", self.seed or 0, 0, MAX_SEED)
+
+
+@dataclass(frozen=True)
+class Source:
+    """Footage that a video follows: each block starts from its latents, with noise, instead of from noise alone."""
+
+    latents: Tensor  # [channels, latent frames, h, w] in whole blocks, in the transformer's scale
+    strength: float  # the share of the backbone's steps to take; 1 would ignore the footage
+
+    def __post_init__(self) -> None:
+        check_range("The strength", self.strength, 0, 1)
+
+    def block(self, index: int, length: int) -> Tensor | None:
+        """None beyond its end."""
+        latents = self.latents[:, index * length : (index + 1) * length]
+        return latents if latents.shape[1] else None
+
+
+def first_step(strength: float, steps: int) -> int:
+    """Where following a source begins. A backbone knows only its own noise levels, so this is the nearest of those."""
+    return steps - max(1, int(strength * steps + 0.5))
 
 
 @dataclass(frozen=True)
@@ -66,34 +100,39 @@ def check_pins(video: VideoSpec, pins: tuple[Pin, ...]) -> None:
 
 def check_given(video: VideoSpec, given: Tensor) -> None:
     """Refuse latents that this video cannot start with."""
-    backbone = video.backbone
-    if given.ndim != 4 or len(given) != backbone.channels:
-        raise RecapError(f"The start latents are {list(given.shape)}, not those of a {backbone.name} video.")
-    if given.shape[2:] != video.grid.latent_size:
-        sizes = (*backbone.size_of(given.shape), *video.size)
-        raise RecapError("The start latents are of a {}x{} video, not {}x{}.".format(*sizes))
-    if (count := given.shape[1]) % backbone.block:
+    check_latents(video, given, "The start")
+    if given.shape[1] > video.latent_frames:
         raise RecapError(
-            f"The start has {count} latent frames, but {backbone.name} takes whole blocks of {backbone.block}."
-        )
-    if count > video.latent_frames:
-        raise RecapError(
-            f"The start already has {count} latent frames, and the length asked for is only "
+            f"The start already has {given.shape[1]} latent frames, and the length asked for is only "
             f"{video.latent_frames}. The length is the total, the start included."
         )
-    if not given.isfinite().all():
-        raise RecapError("The start latents hold NaN or infinity.")
+
+
+def check_latents(video: VideoSpec, latents: Tensor, name: str) -> None:
+    backbone = video.backbone
+    if latents.ndim != 4 or len(latents) != backbone.channels:
+        raise RecapError(f"{name} latents are {list(latents.shape)}, not those of a {backbone.name} video.")
+    if latents.shape[2:] != video.grid.latent_size:
+        sizes = (*backbone.size_of(latents.shape), *video.size)
+        raise RecapError("{} latents are of a {}x{} video, not {}x{}.".format(name, *sizes))
+    if (count := latents.shape[1]) % backbone.block:
+        raise RecapError(
+            f"{name} has {count} latent frames, but {backbone.name} takes whole blocks of {backbone.block}."
+        )
+    if not all(part.isfinite().all() for part in latents):
+        raise RecapError(f"{name} latents hold NaN or infinity.")
 
 
 @dataclass(frozen=True)
 class Past:
-    """What the given frames bring along when they are the finished part of an earlier run."""
+    """The finished part of an earlier run, which a request goes on from."""
 
     name: str
-    fingerprint: Fingerprint  # of the model that made them
+    fingerprint: Fingerprint  # of the model that made it
     seeds: Mapping[int, int]  # each under the first latent frame that it made; earlier ones were given to that run too
-    tiles: Mapping[int, Tensor]  # the `[16, 16, 3]` bytes of each patch that its bank admitted
-    admission: str | None = None  # the rule that scored them, where it is known
+    admission: str | None  # the rule that scored it, where that is known
+    blocks: Mapping[int, KeptBlock]  # by number
+    resumes: int  # the first block that it lacks. A retake has later ones.
 
 
 @dataclass(frozen=True)
@@ -112,6 +151,8 @@ class Request:
     past: Past | None = None
     pins: tuple[Pin, ...] = ()
     negative: Tensor | None = None  # the prompt to steer away from, for a backbone with guidance
+    source: Source | None = None
+    reused: Sequence[KeptBlock] = ()  # its own first blocks, as an earlier run made them
 
     @classmethod
     def of(
@@ -120,31 +161,20 @@ class Request:
         prompts: tuple[Prompt, ...],
         *,
         given: Tensor | None = None,
-        scores: Tensor | None = None,
         past: Past | None = None,
         pins: tuple[Pin, ...] = (),
         negative: Tensor | None = None,
+        source: Source | None = None,
     ) -> "Request":
-        backbone, (width, height) = video.backbone, video.size
-        return cls(
-            prompts,
-            video.frames,
-            width,
-            height,
-            video.seed,
-            backbone,
-            video.memory,
-            given,
-            scores,
-            past,
-            pins,
-            negative,
-        )
+        made = (video.frames, *video.size, video.seed, video.backbone, video.memory)
+        return cls(prompts, *made, given=given, past=past, pins=pins, negative=negative, source=source)
 
     def __post_init__(self) -> None:
         _ = self.prompts_by_block
         if self.given is not None:
             check_given(self.video, self.given)
+        if self.source:
+            check_latents(self.video, self.source.latents, "The source")
         if self.pins:
             check_pins(self.video, self.pins)
         if self.backbone.guided and self.negative is None:
@@ -173,23 +203,51 @@ class Request:
 
     @property
     def given_latent_frames(self) -> int:
+        """Those that come before the first that it makes."""
+        if self.past:
+            return self.past.resumes * self.backbone.block
         return 0 if self.given is None else self.given.shape[1]
+
+    @cached_property
+    def inputs(self) -> Mapping[int, KeptBlock]:
+        """The blocks that it is given: those of its start, or of the run that it goes on from."""
+        if self.past or self.given is None:
+            return self.past.blocks if self.past else {}
+        blocks = self.given.float().split(self.backbone.block, 1) if self.given.shape[1] else ()
+        return {index: KeptBlock.of(BlockRecord(latents)) for index, latents in enumerate(blocks)}
+
+    @cached_property
+    def known(self) -> Mapping[int, KeptBlock]:
+        """The blocks that need no denoising."""
+        return {**self.inputs, **dict(enumerate(self.reused))}
 
     @property
     def pinned_patches(self) -> int:
         return sum(len(pin.patches) for pin in self.pins)
 
-    @property
+    @cached_property
     def seeds(self) -> dict[int, int]:
         """Each seed under the first latent frame that it makes, those of the run that is continued included."""
-        earlier, given = self.past.seeds.items() if self.past else (), self.given_latent_frames
-        return {first: seed for first, seed in earlier if first < given} | {given: self.seed}
+        earlier, given = self.past.seeds if self.past else {}, self.given_latent_frames
+        seeds = {first: seed for first, seed in earlier.items() if first < given} | {given: self.seed}
+        if later := [first for index in self.inputs if (first := index * self.backbone.block) > given]:
+            seeds[later[0]] = _in_force(earlier, later[0], self.seed)
+            seeds |= {first: seed for first, seed in earlier.items() if first > later[0]}
+        return seeds
+
+    def seed_at(self, block: int) -> int:
+        own = _in_force(self.prompts_by_block, block, self.prompts[0]).seed
+        return _in_force(self.seeds, block * self.backbone.block, self.seed) if own is None else own
 
     def start_memory(self) -> Memory:
         memory = self.video.start_memory()
         if self.pins:
             pinnable(memory).reserve(self.pinned_patches)
         return memory
+
+
+def _in_force(changes: Mapping[int, T], at: int, before: T) -> T:
+    return changes.get(max((start for start in changes if start <= at), default=-1), before)
 
 
 @dataclass(frozen=True)
@@ -208,6 +266,20 @@ class Models:
     @cached_property
     def fingerprint(self) -> Fingerprint:
         return Fingerprint.of(self.transformer)
+
+    @cached_property
+    def decoder_digest(self) -> str:
+        """Of its weights, and of its flags, such as the scale that a tiny decoder takes."""
+        if self.decoder is None:
+            return ""
+        flags = {name: value for name, value in vars(self.decoder).items() if isinstance(value, bool)}
+        return digest_all([flags, *self.decoder.state_dict().values()])
+
+    @property
+    def arithmetic(self) -> tuple[object, ...]:
+        """The precision, and the attention back ends with and without a bias."""
+        model = self.transformer
+        return model.dtype, *(choose_backend(model.device, model.dtype, model.attention, on) for on in (False, True))
 
 
 @dataclass(frozen=True)

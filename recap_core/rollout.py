@@ -19,14 +19,20 @@ AnyModels = Models | HeliosModels
 
 @torch.inference_mode()
 def rollout(
-    models: AnyModels, request: Request, tuning: Tuning | None = None, on_stage: StageHook | None = None
+    models: AnyModels,
+    request: Request,
+    tuning: Tuning | None = None,
+    on_stage: StageHook | None = None,
+    *,
+    frames_from: int = 0,
 ) -> Generator[Block, None, None]:
+    """Blocks before `frames_from` may come without frames, which saves decoding those that are known."""
     tuning, on_stage = tuning or Tuning(), on_stage or (lambda stage: None)
     check_models(models, request.video, tuning, request.past)
     if isinstance(models, HeliosModels):
         yield from helios_blocks(models, request, tuning, on_stage)
     else:
-        yield from causal_blocks(models, request, tuning, on_stage)
+        yield from causal_blocks(models, request, tuning, on_stage, frames_from)
 
 
 def check_models(models: AnyModels, video: VideoSpec, tuning: Tuning, past: Past | None = None) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .errors import RecapError
 from .geometry import FRAMES_PER_LATENT, frames_in, latent_frame_of
-from .request import Request
+from .request import Request, Source
 from .spec.video import VideoSpec
 from .vae.layers import Carry
 from .vae.tiny import MARK
@@ -27,14 +27,18 @@ def build_encoder(
     return build_wan_half(WanEncoder, weights, device, dtype, name)
 
 
-def count_start(video: VideoSpec, frames: Frames) -> int:
-    """How many frames there are. Refuses none, and more than the video is long."""
+def count_frames(frames: Frames) -> int:
     if isinstance(frames, Iterator):
         raise RecapError("The frames to start from are read twice. Pass a list or a VideoReader, not an iterator.")
     count = frames.frame_count if isinstance(frames, VideoReader) else sum(1 for _ in frames)
     if not count:
         raise RecapError("There are no frames to start from.")
-    if count > video.frames:
+    return count
+
+
+def count_start(video: VideoSpec, frames: Frames) -> int:
+    """How many frames there are. Refuses none, and more than the video is long."""
+    if (count := count_frames(frames)) > video.frames:
         raise RecapError(
             f"The start lasts {count / video.backbone.fps:.4g} s, which is longer than the {video.seconds:g} s "
             "asked for. The length is the total, the start included."
@@ -55,15 +59,35 @@ def start_from(
     kept = islice(frames, max(0, count - wanted), None)
     fitted = (cover(opaque(frame), request.width, request.height) for frame in kept)
     held = repeat(next(fitted), 1 + max(0, wanted - count))
-    return replace(request, given=encode(encoder, chain(held, fitted), on_frame))
+    return replace(request, given=encode(encoder, chain(held, fitted), latent_frame_of(wanted - 1) + 1, on_frame))
 
 
 @torch.inference_mode()
-def encode(encoder: WanEncoder, frames: Iterator[np.ndarray], on_frame: Callable[[], None] = lambda: None) -> Tensor:
-    """`4n + 1` RGB frames as `[channels, n + 1, h, w]` latents in the transformer's scale, a latent frame at a time."""
-    device, carry = encoder.conv1.weight.device, Carry()
-    latents: list[Tensor] = []
-    while batch := list(islice(frames, FRAMES_PER_LATENT if latents else 1)):
+def encode(
+    encoder: WanEncoder, frames: Iterator[np.ndarray], count: int, on_frame: Callable[[], None] = lambda: None
+) -> Tensor:
+    """RGB frames as `[channels, count, h, w]` latents in the transformer's scale, a latent frame at a time."""
+    device, carry, latents = encoder.conv1.weight.device, Carry(), torch.empty(0)
+    for number in range(count):
         on_frame()
-        latents.append(encoder(torch.from_numpy(np.stack(batch)).to(device)[None] / 127.5 - 1, carry)[0].cpu())
-    return torch.cat(latents, dim=1)
+        batch = torch.from_numpy(np.stack(list(islice(frames, FRAMES_PER_LATENT if number else 1))))
+        latent = encoder(batch.to(device)[None] / 127.5 - 1, carry)[0, :, 0]
+        latents = latents if number else torch.empty(len(latent), count, *latent.shape[1:])
+        latents[:, number] = latent
+    return latents
+
+
+def encode_source(
+    video: VideoSpec, frames: Frames, strength: float, encoder: WanEncoder, on_frame: Callable[[], None] = lambda: None
+) -> Source:
+    """Footage for a video to follow, as far as the video goes. Its last frame is held until it fills a block."""
+    backbone = video.backbone
+    blocks = min(video.blocks, backbone.blocks_for(count_frames(frames)))
+    fitted = (cover(opaque(frame), *video.size) for frame in frames)
+    return Source(encode(encoder, _held(fitted), blocks * backbone.block, on_frame), strength)
+
+
+def _held(frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    for frame in frames:
+        yield frame
+    yield from repeat(frame)

@@ -7,8 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from .errors import RecapError
-from .files import DAMAGE, check_tensor, read_stored, write_tensors
+from .files import check_tensor, damage_named, read_stored, write_tensors
 from .geometry import PATCH, Grid
 from .memory.bank import Turnover
 from .memory.policy import MAX_BANK_FRAMES, MAX_WINDOW
@@ -66,10 +65,8 @@ class Trace:
     @classmethod
     def load(cls, path: Path) -> "Trace":
         tensors, facts = read_stored(path, FORMAT, VERSION)
-        try:
+        with damage_named(f"{path.name} is a damaged trace. Copy it again."):
             return cls(facts["block_frames"], facts["capacity"], fps=facts.get("fps"), **tensors)._checked()
-        except DAMAGE as error:
-            raise RecapError(f"{path.name} is a damaged trace. Copy it again.") from error
 
     def _checked(self) -> "Trace":
         length, rows, cols = self.scores.shape

@@ -131,7 +131,7 @@ def test_when_ram_runs_out_midway_the_finished_part_is_kept(command, tmp_path, m
     monkeypatch.setattr(noise, "noise", lambda *at: draw(*at) if at[1] < 1 else torch.empty(2**60, dtype=torch.int8))
     assert main(command(f"{OFF} --frames 21 --save-latents out.latent")) == 2
     assert capsys.readouterr().err.startswith("recap: Out of memory. Lower the size")
-    assert "1 of 2 blocks are safe in out.run" in caplog.text and Run.load(tmp_path / "out.run").latent_frames == 3
+    assert "0.6 s of 1.3 s are safe in out.run" in caplog.text and Run.load(tmp_path / "out.run").latent_frames == 3
 
 
 @pytest.mark.parametrize(("pictures", "frames"), [(1, 1), (4, 1), (9, 3), (12, 3), (18, 5)])

@@ -12,6 +12,7 @@ from torchvision.models.optical_flow import raft_small
 
 from recap_core.dino import DINO_REPO
 from recap_core.hub import TEXT_ENCODER_REPO
+from recap_core.job import make_video
 from recap_core.novelty.flow import RAFT_FILE
 from recap_core.request import Request
 from recap_core.video.reader import VideoReader
@@ -50,6 +51,8 @@ def test_the_examples_run(page, stand_ins, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     options = [part for part in signature(Request).parameters.values() if part.default is not part.empty]
     monkeypatch.setattr(Request.__init__, "__defaults__", tuple(SMALL.get(part.name, part.default) for part in options))
+    for name, value in {"seconds": 0.5, "width": 64, "height": 48}.items():
+        monkeypatch.setitem(make_video.__kwdefaults__, name, value)
     text, names = page.read_text("utf-8"), {"__name__": "__main__"}
     examples = list(EXAMPLE.finditer(text))
     assert len(examples) == text.count("```python")

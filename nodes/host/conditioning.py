@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import fields, replace
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from ...recap_core.errors import RecapError
 from ...recap_core.model.text import ENCODER_ADVICE
 from ...recap_core.request import Prompt
 
+MARKS = [field.name for field in fields(Prompt) if field.name != "embeds"]
 # Entries that say nothing which the text's rows do not, at any value or at this one.
 HARMLESS = re.compile("recap_.*|attention_mask")
 NEUTRAL = {"strength": 1, "start_percent": 0, "end_percent": 1, "clip_start_percent": 0, "clip_end_percent": 1}
@@ -24,18 +26,18 @@ KINDS = {
 }
 
 
-def host_prompts(conditioning: list[Any]) -> tuple[Prompt, ...]:
-    """An entry may say where it starts (`recap_seconds`) and whether with a cut."""
+def host_prompts(conditioning: list[Any], text: str = "") -> tuple[Prompt, ...]:
+    """An entry may hold a prompt's other fields, such as `recap_seconds`. `text` is that of a lone prompt."""
     if any(extras.get("pooled_output") is not None for _, extras in conditioning):  # T5's rows are as wide as UMT5's
         raise RecapError(f"The conditioning is for another model, such as Flux or SD3. {ENCODER_ADVICE}")
     for _, extras in conditioning:
         _check_text_only(extras)
     prompts = tuple(
-        Prompt(
-            _packed(rows), extras.get("recap_seconds", 0), extras.get("recap_cut", False), extras.get("recap_label", "")
-        )
+        Prompt(_packed(rows), **{name: extras[f"recap_{name}"] for name in MARKS if f"recap_{name}" in extras})
         for rows, extras in conditioning
     )
+    if len(prompts) == 1 and text:
+        prompts = (replace(prompts[0], text=prompts[0].text or text),)
     if len({prompt.seconds for prompt in prompts}) < len(prompts):
         raise RecapError("The conditioning combines several prompts for the same time. A video takes one at a time.")
     return prompts
@@ -65,4 +67,13 @@ def _packed(embeds: torch.Tensor) -> torch.Tensor:
 
 
 def host_conditioning(prompts: Iterable[Prompt]) -> list[Any]:
-    return [[p.embeds, {"recap_seconds": p.seconds, "recap_cut": p.cut, "recap_label": p.label}] for p in prompts]
+    return [[prompt.embeds, {f"recap_{name}": getattr(prompt, name) for name in MARKS}] for prompt in prompts]
+
+
+def typed_text(hidden: Any, socket: str) -> str:
+    """The words behind one of a node's CONDITIONING inputs, as far as the workflow shows them."""
+    value = hidden.prompt.get(hidden.unique_id, {}).get("inputs", {}).get(socket)
+    while isinstance(value, list):
+        inputs = hidden.prompt.get(value[0], {}).get("inputs", {})
+        value = next((inputs[name] for name in ("text", "value", "conditioning") if name in inputs), None)
+    return value if isinstance(value, str) else ""

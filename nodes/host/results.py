@@ -6,21 +6,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from weakref import finalize
 
 import folder_paths
+
+from .watched import Watched
 
 FOLDER = "recap_previews"
 RECENT = 8
 NAME = "[0-9a-f]" * 32
 
 
-class Results:
+class Results(Watched):
     """One kind of node's. A result stays while the host caches it, and after that while it is among the latest."""
 
     def __init__(self, kind: str) -> None:
-        self._kind, self._losses = kind, 0
-        self._cached: set[Path] = set()
+        super().__init__()
+        self._kind = kind
 
     @contextmanager
     def new(self, output: object) -> Iterator[tuple[Path, dict[str, Any]]]:
@@ -32,23 +33,10 @@ class Results:
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
-        files = set(folder.iterdir())
-        self._cached |= files
-        finalize(output, self._cached.difference_update, files)
+        self.watch(output, *folder.iterdir())
         self._prune(folder.parent)
-
-    def spoil(self) -> None:
-        """Have the host run the node again next time, though its inputs are the same."""
-        self._losses += 1
-
-    def fingerprint(self) -> int:
-        """Changes when a cached result was spoilt, or someone has deleted one of its files."""
-        if lost := {path for path in tuple(self._cached) if not path.exists()}:
-            self._cached -= lost
-            self.spoil()
-        return self._losses
 
     def _prune(self, root: Path) -> None:
         older = sorted(root.glob(NAME), key=lambda folder: folder.stat().st_mtime_ns)[:-RECENT]
-        for folder in set(older) - {path.parent for path in tuple(self._cached)}:
+        for folder in set(older) - {path.parent for path in self.files}:
             shutil.rmtree(folder, ignore_errors=True)  # Windows refuses while a player has it open

@@ -1,26 +1,23 @@
-"""Runs in the host's output folder."""
+"""Runs in the host's output folder: those that users name, and those that the samplers keep for reuse."""
 
+import os
 import re
-import shutil
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 
 import folder_paths
-from comfy_execution.utils import get_executing_context
+from server import PromptServer
 
 from ...recap_core.errors import RecapError
-from ...recap_core.files.names import RUN, free_names
-from ...recap_core.journal import Journal
-from ...recap_core.runs import HEAD
-from .progress import tell
+from ...recap_core.files.names import RUN
+from ...recap_core.runs import HEAD, Run
+from ...recap_core.runs.store import RunStore
+from .watched import Watched
 
-UNFINISHED, RECENT = "unfinished", "recent"
+AUTO = "auto"
+LIMIT_GB = 10.0  # about an hour of 832x480
 MAX_NAME = 200  # file systems take 255 bytes, and a number and a suffix are added
-RECENT_RUNS = 3  # finished runs that stay though nobody saved them, in case what follows the sampler fails
-_queues: dict[Path, str] = {}  # the queued prompt that made each of them
-opened: set[Path] = set()  # by Load Run: a workflow that tries several branches needs its run every time
+_held = Watched()
 
 
 def runs_folder() -> Path:
@@ -41,32 +38,34 @@ def new_run_stem(name: str) -> Path:
     return run_path(name.strip().removesuffix(RUN))
 
 
-def listed_runs(pattern: str = "**/*") -> list[Path]:
+def listed_runs() -> list[Path]:
     """Newest first."""
-    heads = sorted(runs_folder().glob(f"{pattern}{RUN}/{HEAD}"), key=lambda head: head.stat().st_mtime_ns, reverse=True)
+    heads = sorted(runs_folder().glob(f"**/*{RUN}/{HEAD}"), key=lambda head: head.stat().st_mtime_ns, reverse=True)
     return [head.parent for head in heads]
 
 
-@contextmanager
-def journalled(seed: int) -> Iterator[Journal]:
-    """A journal in the output folder, because the host wipes its temp folder when it starts."""
-    stem = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_seed{seed}"
-    advice = f"To go on, press R, choose it in Load Run, and connect that through Continue Run. The seed was {seed}."
-    with Journal(runs_folder() / UNFINISHED / stem, keep=True, advice=advice, tell=tell) as journal:
-        yield journal
-    with suppress(OSError):  # the video is made; at worst its run stays where it is
-        _retire(journal.folder, stem)
+def store() -> RunStore:
+    limit = os.environ.get("RECAP_RUNS_GB", LIMIT_GB)
+    try:
+        return RunStore(runs_folder() / AUTO, float(limit) * 1e9)
+    except ValueError:
+        raise RecapError(f"RECAP_RUNS_GB is a number of gigabytes, not {limit!r}.") from None
 
 
-def _retire(folder: Path, stem: str) -> None:
-    """Move a finished run among the recent ones, and delete the oldest of those.
+def held(run: Run, folder: Path) -> Run:
+    """The run, whose folder is not pruned while it, or a branch of it, is in the host's hands."""
+    for block in (*run.kept[:1], *run.kept[-1:]):
+        _held.watch(block, folder)
+    return run
 
-    None of this queue's is deleted: with several seeds, no video is saved until the last is made.
-    """
-    queue, (target,) = get_executing_context().prompt_id, free_names(runs_folder() / RECENT / stem, RUN)
-    target.parent.mkdir(exist_ok=True)
-    _queues[folder.rename(target)] = queue
-    for old in listed_runs(f"{RECENT}/????-??-??_??-??-??_seed*")[RECENT_RUNS:]:
-        if _queues.get(old) != queue and old not in opened:
-            shutil.rmtree(old)
-            _queues.pop(old, None)
+
+def prune() -> None:
+    """A run that a running or queued job names is wanted too."""
+    running, queued = PromptServer.instance.prompt_queue.get_current_queue_volatile()
+    nodes = (node for job in (*running, *queued) for node in job[2].values())
+    wanted = _held.files
+    for name in (node["inputs"].get("name") for node in nodes if node.get("class_type") == "RecapLoadRun"):
+        with suppress(RecapError):
+            wanted |= {run_path(name)} if isinstance(name, str) else set()
+    with suppress(OSError):  # at worst the store is larger than it should be
+        store().prune(wanted)

@@ -12,6 +12,8 @@ from torch import Tensor
 from ...recap_core.chain.images import check_numbers
 from ...recap_core.job.build import Start
 from ...recap_core.presets import Backbone
+from ...recap_core.runs import Run
+from ...recap_core.video.reader import VideoReader
 from .videos import read_video
 
 
@@ -22,10 +24,24 @@ class VideoStart:
     video: Any
 
 
-def start_for(start: Start | VideoStart | None, backbone: Backbone) -> Start | None:
-    if not isinstance(start, VideoStart):
-        return start
-    reader = read_video(start.video)
+@dataclass(frozen=True)
+class AsPlanned:
+    """A run that is to be finished with its own prompts, seed, length and settings, whatever the sampler's are."""
+
+    run: Run
+
+
+HostStart = Start | VideoStart | AsPlanned
+
+
+def start_for(start: HostStart | None, backbone: Backbone) -> Start | None:
+    if isinstance(start, VideoStart):
+        return at_rate(start.video, backbone)
+    return start.run if isinstance(start, AsPlanned) else start
+
+
+def at_rate(video: Any, backbone: Backbone) -> VideoReader:
+    reader = read_video(video)
     reader.fps = Fraction(backbone.fps)
     return reader
 

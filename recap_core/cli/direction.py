@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..errors import RecapError
 from ..files import read_tensor
-from ..job.build import Reference, Start, build_request, check_direction
+from ..job.build import Reference, Restyle, Start, build_request, check_direction, shaped_by
 from ..job.load import embed_texts, open_encoder
 from ..latents import load_latents
 from ..model.skeleton import WanShape
@@ -22,6 +22,7 @@ from ..runs import Run
 from ..spec.models import ModelSpec
 from ..spec.video import VideoSpec
 from ..timeline import Cue, parse_time, read_timeline
+from ..video.reader import VideoReader
 from ..video.stills import read_frames, read_image
 from . import options
 from .options import path
@@ -48,6 +49,10 @@ def add_direction_options(parser: argparse.ArgumentParser) -> None:
         help="a saved or unfinished run to go on from; all its settings are the defaults",
     )
     add("--branch-at", metavar="TIME", help="with --continue: go on from this time, not from the end")
+    add("--retake", metavar="TIME", help="with --continue: make the shot at this time again, and keep the others")
+    add = parser.add_argument_group("video to video (tried on the miniature model only)").add_argument
+    add("--source", type=path, metavar="VIDEO", help="footage to follow; its length, size and sound are the defaults")
+    add("--strength", type=float, metavar="X", help=f"how far to stray from it, up to 1 (default: {Restyle.strength})")
     add = parser.add_argument_group("remembering (tried on the miniature model only)").add_argument
     add(
         "--pin",
@@ -76,6 +81,8 @@ class Direction:
     references: list[np.ndarray]
     reference_text: str | None
     carried: tuple[Pin, ...]
+    footage: VideoReader | None
+    source: Restyle | None  # the same, with its strength
 
     @classmethod
     def read(cls, args: argparse.Namespace) -> "Direction":
@@ -83,14 +90,17 @@ class Direction:
         run = Run.load(args.earlier) if args.earlier else None
         if run and args.branch_at is not None:
             run = run.until(parse_time(args.branch_at))
+        elif run and args.retake is not None:
+            run = run.retaken(parse_time(args.retake))
         models = options.model_spec(args, run.model_spec if run else None)
-        backbone, base = models.backbone, run.video if run else VideoSpec(models.backbone)
+        backbone = models.backbone
         start: Start | None = run
         if args.start:
             start = read_frames(args.start)
         elif args.start_latents:
-            start = latents = load_latents(args.start_latents)
-            base = VideoSpec(backbone, base.seconds, *backbone.size_of(latents.shape))
+            start = load_latents(args.start_latents)
+        footage = VideoReader(args.source, backbone.fps) if args.source else None
+        base = shaped_by(VideoSpec(backbone), start, footage)
         cues = [Cue(1, 0.0, args.prompt)] if args.prompt is not None else []
         direction = cls(
             models,
@@ -102,13 +112,16 @@ class Direction:
             [_reference(*files) for files in args.pin],
             args.pin_prompt,
             carry_bank(Run.load(args.carry_bank), args.carry_share) if args.carry_bank else (),
+            footage,
+            footage and Restyle(footage, Restyle.strength if args.strength is None else args.strength),
         )
-        check_direction(direction.video, direction.cues, start, direction._pins(None))
+        prompts = direction.cues if direction.embeds is None else [Prompt(direction.embeds)]
+        check_direction(direction.video, prompts, start, direction._pins(None), direction.source)
         return direction
 
     @property
     def needs_encoder(self) -> bool:
-        return bool(self.references) or not isinstance(self.start, Run | Tensor | None)
+        return bool(self.references or self.source) or not isinstance(self.start, Run | Tensor | None)
 
     def request(self) -> Request:
         """With every text encoded in one go."""
@@ -121,6 +134,7 @@ class Direction:
             self.start,
             self._pins(None if self.reference_text is None else embeds[self.reference_text]),
             negative=embeds[self.negative] if isinstance(self.negative, str) else self.negative,
+            source=self.source,
             open_encoder=partial(open_encoder, self.models),
         )
 
@@ -138,6 +152,10 @@ def _check_together(args: argparse.Namespace) -> None:
         raise RecapError("Say what to make with --prompt, --timeline, --prompt-embeds or --continue.")
     if args.branch_at is not None and not args.earlier:
         raise RecapError("--branch-at needs a run to branch from: pass it to --continue.")
+    if args.retake is not None and (not args.earlier or args.branch_at is not None):
+        raise RecapError("--retake needs a run, passed to --continue, and no --branch-at.")
+    if args.strength is not None and not args.source:
+        raise RecapError("--strength says how far to stray from --source, and there is none.")
     if args.pin_prompt is not None and not args.pin:
         raise RecapError("--pin-prompt describes the images of --pin, and there are none.")
     if args.carry_share != 1 and not args.carry_bank:

@@ -3,8 +3,11 @@
 import argparse
 import logging
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from pathlib import Path
 
+from ..chain.sound import check_sound
+from ..chain.splice import add_sound
 from ..errors import RecapError
 from ..files.names import PARTIAL, RUN, free_names
 from ..generate import generate
@@ -18,6 +21,7 @@ from ..rollout import AnyModels, check_models
 from ..runs import Run
 from ..spec.models import ModelSpec
 from ..spec.seeds import parse_seeds
+from ..video.reader import VideoReader
 from . import options
 from .direction import Direction, add_direction_options
 from .options import path
@@ -73,6 +77,7 @@ class _Results:
             models.scorer.flow.weights,
             args.prompt_embeds,
             args.timeline,
+            args.source,
         )
         check_outputs(
             results.video, results.latents, results.trace, results.run, overwrite=args.overwrite, inputs=inputs
@@ -98,6 +103,8 @@ def run(args: argparse.Namespace) -> None:
     tags = {seed: f"-seed{seed}" for seed in parse_seeds(args.seeds)} if args.seeds is not None else {video.seed: ""}
     takes = {seed: _Results.checked(args, spec, tag) for seed, tag in tags.items()}
 
+    if direction.footage:
+        check_sound(direction.footage, Fraction(video.frames, video.backbone.fps))
     if direction.needs_encoder:
         check_files(spec)
     models = load_models(spec, decoder=any(results.video for results in takes.values()), scorer=video.has_bank)
@@ -107,10 +114,12 @@ def run(args: argparse.Namespace) -> None:
     for line in options.idle_options(args, spec.scorer if video.has_bank else None):
         log.warning("%s", line)
     for seed, results in takes.items():
-        _make(models, replace(request, seed=seed), tuning, results, args.overwrite)
+        _make(models, replace(request, seed=seed), tuning, results, args.overwrite, direction.footage)
 
 
-def _make(models: AnyModels, request: Request, tuning: Tuning, results: _Results, overwrite: bool) -> None:
+def _make(
+    models: AnyModels, request: Request, tuning: Tuning, results: _Results, overwrite: bool, sound: VideoReader | None
+) -> None:
     with Journal(results.stem, keep=results.run is not None, advice=ADVICE) as journal:
         for line in notes(request):
             log.info("%s", line)
@@ -125,6 +134,8 @@ def _make(models: AnyModels, request: Request, tuning: Tuning, results: _Results
                 journal=journal,
                 overwrite=overwrite,
             )
+        if sound and results.video:
+            add_sound(results.video, sound)
         if results.latents:
             save_latents(results.latents, result.latents)
         if results.trace:

@@ -67,7 +67,7 @@ def flow_spec(args: argparse.Namespace, base: FlowSpec | None = None) -> FlowSpe
 def add_novelty_options(parser: argparse.ArgumentParser) -> None:
     add_flow_options(parser)
     add = parser.add_argument_group("novelty").add_argument
-    add("--admission", choices=ADMISSIONS, help="what enters the bank (default: flow, the paper's rule)")
+    add("--admission", choices=ADMISSIONS, help="flow, the paper's rule, by default; unseen keeps more of the cast")
     add("--dino", type=model_source, metavar="DIR", help=f"for dino: a folder or a hub name (default: {DINO_REPO})")
     add("--entry-boost", action="store_true", default=None, help="favour subjects that cross the border")
     add("--every-picture", action="store_true", default=None, help="follow every frame, not one in four")

@@ -16,7 +16,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from ..errors import RecapError
+from ..errors import RecapError, is_out_of_memory
 
 DAMAGE = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RuntimeError)
 """What picking apart the contents of a damaged file raises."""
@@ -103,6 +103,26 @@ def read_stored(path: Path, kind: str, version: int) -> tuple[dict[str, Tensor],
     if "crc32" in facts and facts.pop("crc32") != _crc(tensors, facts):
         raise RecapError(f"{path.name} is damaged: it no longer holds what was saved. Copy it again.")
     return tensors, facts
+
+
+def read_facts(path: Path) -> dict[str, Any]:
+    """Those alone, quickly and unchecked."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return dict(json.loads(file.metadata()["recap"]))
+    except (safetensors.SafetensorError, *DAMAGE) as error:
+        raise RecapError(f"{path.name} is damaged.") from error
+
+
+@contextmanager
+def damage_named(message: str) -> Iterator[None]:
+    """Around picking a file apart. Running out of memory says nothing about the file."""
+    try:
+        yield
+    except DAMAGE as error:
+        if is_out_of_memory(error):
+            raise
+        raise RecapError(message) from error
 
 
 def _crc(tensors: Mapping[str, Tensor], facts: Mapping[str, Any]) -> int:

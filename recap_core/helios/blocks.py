@@ -47,6 +47,14 @@ class HeliosModels:
     def fingerprint(self) -> Fingerprint:
         return Fingerprint.of_weights(self.helios.pipeline.transformer)
 
+    @property
+    def decoder_digest(self) -> str:
+        return "helios"  # it decodes every block, so none of its clips is used again
+
+    @property
+    def arithmetic(self) -> tuple[object, ...]:
+        return (self.helios.pipeline.transformer.dtype,)
+
     def device_bytes(self, video: VideoSpec) -> int:
         """With nothing offloaded: the weights, the bank, and the larger of a pass and a decode."""
         transformer, (width, height) = self.helios.pipeline.transformer, video.size
@@ -77,15 +85,16 @@ def helios_blocks(
         for index in range(video.blocks):
             first = index * backbone.block
             attention.strength = strength if index else 1  # the first block's anchor is a blank
-            frames, scores, turnover = stepper.next_frames(first), None, None
+            kept = request.known[index].read() if index in request.known else None
+            frames, scores, turnover = stepper.next_frames(index, kept.latents if kept else None), None, None
             if bank and scorer:
                 on_stage("novelty")
                 scores = _score(scorer, frames, index, backbone.block)
-                if request.scores is not None and len(request.scores) > first:
-                    scores = request.scores[first : first + backbone.block]
+                if kept and kept.scores is not None:
+                    scores = kept.scores
                 turnover = bank.offer(scores, index * scores.numel())[0]
-            kept = frames[: video.frames - backbone.frames_before(index)]
-            yield Block(index, first, stepper.latents[0].float().cpu(), kept.cpu(), scores, turnover, None)
+            shown = frames[: video.frames - backbone.frames_before(index)]
+            yield Block(index, first, stepper.latents[0].float().cpu(), shown.cpu(), scores, turnover, kept=kept)
             if turnover and len(turnover.admitted) and index + 1 < video.blocks:
                 rows, staying, entering = _turn_over(rows, turnover, first * video.grid.tokens)
                 on_stage("clean pass")
@@ -124,13 +133,12 @@ class _Stepper:
         self._known: Tensor | None = None
         self.latents = torch.empty(0)
 
-    def next_frames(self, first: int) -> Tensor:
+    def next_frames(self, index: int, known: Tensor | None) -> Tensor:
         request, backbone = self._request, self._backbone
-        if (seed := request.seeds.get(first, self._seed)) is not None and seed != self._seed:
+        if (seed := request.seed_at(index)) != self._seed:
             self._generator.manual_seed(seed)
             self._seed = seed
-        given = request.given if first < request.given_latent_frames else None
-        self._known = None if given is None else given[None, :, first : first + backbone.block]
+        self._known = None if known is None else known[None]
         schedule: dict[str, Any] = {"num_inference_steps": backbone.steps}
         if backbone.stages > 1:
             schedule = {

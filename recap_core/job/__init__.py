@@ -5,7 +5,7 @@ from ..memory import MemorySettings
 from ..presets import BACKBONES
 from ..spec.models import FlowSpec, ModelSpec, ScorerSpec
 from ..spec.video import VideoSpec
-from .build import Reference, Start, build_request
+from .build import Reference, Restyle, Start, build_request
 from .load import embed_texts, load_models
 from .make import make_video
 
@@ -16,6 +16,7 @@ __all__ = [
     "ModelSpec",
     "RecapError",
     "Reference",
+    "Restyle",
     "ScorerSpec",
     "Start",
     "VideoSpec",

@@ -1,20 +1,22 @@
 """The one way from a video's spec, prompts, start and pins to a `Request`."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
 
-from ..errors import RecapError
+from ..errors import RecapError, check_range
 from ..pins import pin_picture
 from ..presets import HeliosBackbone
-from ..request import Pin, Prompt, Request, check_given, check_pins
+from ..request import Pin, Prompt, Request, check_given, check_pins, first_step
 from ..runs import Run, with_pins
-from ..spec.video import Timed, VideoSpec
-from ..start import count_start, start_from
+from ..spec.video import Timed, VideoSpec, seconds_for
+from ..start import count_start, encode_source, start_from
 from ..vae.wan import WanEncoder
+from ..video.reader import VideoReader
 from ..video.stills import Frames
 
 OpenEncoder = Callable[[], AbstractContextManager[WanEncoder]]
@@ -31,8 +33,39 @@ class Reference:
     embeds: Tensor | None = None  # what it shows; None: the video's first prompt
 
 
+@dataclass(frozen=True)
+class Restyle:
+    """Footage to follow, at the backbone's rate. It waits for the video's size and VAE."""
+
+    frames: Frames
+    strength: float = 0.75  # the share of the backbone's steps to take; 1 ignores the footage
+
+    def __post_init__(self) -> None:
+        check_range("The strength", self.strength, 0, 1)
+
+
+def shaped_by(video: VideoSpec, start: Start | None, source: VideoReader | None) -> VideoSpec:
+    """The length and size that a video has unless it is told otherwise: a run's, a source's, or its start latents'."""
+    backbone = video.backbone
+    if isinstance(start, Run):
+        return start.video
+    if source:
+        step, area = backbone.side_step, math.prod(backbone.size)
+        scale = min(1, (area / (source.width * source.height)) ** 0.5) / step  # no larger than it was trained at
+        width, height = (max(1, round(side * scale)) * step for side in (source.width, source.height))
+        video = replace(video, seconds=seconds_for(source.frame_count, backbone), width=width, height=height)
+    if isinstance(start, Tensor):
+        width, height = backbone.size_of(start.shape)
+        video = replace(video, width=width, height=height)
+    return video
+
+
 def check_direction(
-    video: VideoSpec, prompts: Sequence[Timed], start: Start | None = None, pins: Sequence[Pin | Reference] = ()
+    video: VideoSpec,
+    prompts: Sequence[Timed],
+    start: Start | None = None,
+    pins: Sequence[Pin | Reference] = (),
+    source: Restyle | None = None,
 ) -> None:
     """Refuse all that can be without a model. The prompts need not be encoded yet."""
     if isinstance(start, Run):
@@ -43,6 +76,10 @@ def check_direction(
         check_given(video, start)
     elif start is not None:
         count_start(video, start)
+    if source and isinstance(video.backbone, HeliosBackbone):
+        raise RecapError("Video to video does not apply to Helios.")
+    if not prompts and not isinstance(start, Run):
+        raise RecapError("There is no prompt. Only a run that is continued brings its own.")
     if prompts:
         video.schedule(prompts, begun=start.blocks if isinstance(start, Run) else 0)
     if pins:
@@ -56,28 +93,32 @@ def build_request(
     pins: Sequence[Pin | Reference] = (),
     *,
     negative: Tensor | None = None,
+    source: Restyle | None = None,
     open_encoder: OpenEncoder | None = None,
     on_frame: Callable[[], None] = lambda: None,
 ) -> Request:
-    """A run's own prompts serve if there are no others. The encoder is opened only for frames and references.
+    """A run's own prompts serve if there are no others. The encoder is opened only for what it must encode.
 
     Raise from `on_frame` to cancel while those are encoded.
     """
-    check_direction(video, prompts, start, pins)
-    frames = None
+    check_direction(video, prompts, start, pins, source)
+    frames, steps = None, len(video.backbone.sigmas)
+    follows = source if source and first_step(source.strength, steps) else None
     if isinstance(start, Run):
         request = start.continued(video, tuple(prompts), negative)
     elif isinstance(start, Tensor):
         request = Request.of(video, tuple(prompts), given=start, negative=negative)
     else:
         request, frames = Request.of(video, tuple(prompts), negative=negative), start
-    if frames is None and not any(isinstance(pin, Reference) for pin in pins):
+    if frames is None and follows is None and not any(isinstance(pin, Reference) for pin in pins):
         return with_pins(request, [pin for pin in pins if isinstance(pin, Pin)])
     if open_encoder is None:
-        raise RecapError("Starting from frames, or pinning an image, needs a VAE.")
+        raise RecapError("Starting from frames, following a source or pinning an image needs a VAE.")
     with open_encoder() as encoder:
         if frames is not None:
             request = start_from(request, frames, encoder, on_frame)
+        if follows:
+            request = replace(request, source=encode_source(video, follows.frames, follows.strength, encoder, on_frame))
         encoded = [
             pin if isinstance(pin, Pin) else pin_picture(request, pin.image, encoder, pin.embeds, on_frame)
             for pin in pins

@@ -1,11 +1,12 @@
 """What every rollout yields."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from torch import Tensor
 
+from ..files.blocks import BlockRecord
 from ..memory.bank import Turnover
 
 StageHook = Callable[[str], None]
@@ -18,11 +19,13 @@ class Block:
 
     index: int
     first_latent_frame: int
-    latents: Tensor  # [16, frames, height / 8, width / 8], in the transformer's scale
-    frames: Tensor | None  # [n, height, width, 3] bytes, trimmed to the length asked for
-    scores: Tensor | None  # [frames, rows, cols], where there is a bank
+    latents: Tensor  # [channels, latent frames, h, w], in the transformer's scale
+    frames: Tensor | None  # [n, height, width, 3] bytes, trimmed to the length asked for; None where not wanted
+    scores: Tensor | None  # [latent frames, rows, cols], where there is a bank
     turnover: Turnover | None
-    attention: Tensor | None  # the share of sink, bank, prior and current, where it was measured
+    attention: Tensor | None = None  # the share of sink, bank, prior and current, where it was measured
+    carried: Mapping[str, Tensor] | None = None  # the scorer's state, if it has just scored this block
+    kept: BlockRecord | None = None  # what was known of it, if it was not made now
 
     @property
     def last_frame(self) -> np.ndarray | None:

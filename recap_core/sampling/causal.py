@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ..devices import upload
 from ..errors import RecapError
+from ..files.blocks import BlockRecord
 from ..geometry import frames_in
 from ..model.backends import BACKENDS, choose_backend
 from ..model.cache import KVCache, Pass
@@ -16,17 +17,18 @@ from ..model.meter import AttentionMeter
 from ..model.offload import OffloadedKVCache
 from ..model.text import fit_embeds
 from ..model.transfers import download
-from ..request import Models, Prompt, Request, Tuning, pinnable
+from ..request import Models, Prompt, Request, Tuning, first_step, pinnable
 from ..vae.stream import DecoderStream
 from .block import Block, StageHook
 from .fit import place
 from .noise import NoiseAhead
+from .replay import plan_replay
 
 
 def causal_blocks(
-    models: Models, request: Request, tuning: Tuning, on_stage: StageHook
+    models: Models, request: Request, tuning: Tuning, on_stage: StageHook, frames_from: int
 ) -> Generator[Block, None, None]:
-    run = _Run(models, request, tuning, on_stage)
+    run = _Run(models, request, tuning, on_stage, frames_from)
     try:
         run.pin()
         for index in range(request.blocks):
@@ -38,7 +40,7 @@ def causal_blocks(
 class _Run:
     """The state of one video."""
 
-    def __init__(self, models: Models, request: Request, tuning: Tuning, on_stage: StageHook) -> None:
+    def __init__(self, models: Models, request: Request, tuning: Tuning, on_stage: StageHook, frames_from: int) -> None:
         self.request, self.backbone, self.on_stage = request, request.backbone, on_stage
         model = self.model = models.transformer
         self.device = model.device
@@ -46,12 +48,15 @@ class _Run:
         self.prompts = {
             at: replace(p, embeds=fit_embeds(p.embeds, width)) for at, p in request.prompts_by_block.items()
         }
-        self.memory, self.seeds = request.start_memory(), request.seeds
+        self.memory, self.frames_from = request.start_memory(), frames_from
+        # Clean passes serve only the blocks that are still to be made.
+        self.last_made = max((index for index in range(request.blocks) if index not in request.known), default=-1)
         backend = choose_backend(model.device, model.dtype, model.attention, request.memory.sink_strength != 1)
         placement = place(models, request.video, tuning, request.pinned_patches)
         self.decode = models.decoder and DecoderStream(models.decoder, placement.decoder)
         self.scorer = None
-        if self.memory.bank and (request.scores is None or len(request.scores) < request.latent_frames):
+        self.replay = plan_replay(request, frames_from, models.decoder.reach if models.decoder else 0)
+        if self.replay.score < request.blocks:
             if not (models.scorer and models.decoder):
                 raise RecapError("The bank needs a VAE and a flow method to score patches.")
             self.scorer = models.scorer(request.seed, request.memory.bank_frames)
@@ -64,7 +69,7 @@ class _Run:
         )
         sigmas = {0.0, *self.backbone.sigmas, *self.backbone.first_sigmas}
         self.modulations = {sigma: model.modulation([sigma]) for sigma in sigmas}
-        self.noise = NoiseAhead((self.backbone.channels, self.backbone.block, *request.grid.latent_size))
+        self.noise = NoiseAhead(request.video.block_size)
         self.measure_attention = tuning.measure_attention
         self.meter: AttentionMeter | None = None
         self.text: TextKV = []
@@ -73,7 +78,7 @@ class _Run:
     def pin(self) -> None:
         """Give each pin's block a clean pass, from which the bank takes its patches."""
         embeds = None
-        for pin in self.request.pins:
+        for pin in self.request.pins if self.last_made >= 0 else ():
             if (wanted := self.prompts[0].embeds if pin.embeds is None else pin.embeds) is not embeds:
                 embeds, self.text = wanted, self.model.read_text(fit_embeds(wanted, self.model.shape.text_dim))
             pinnable(self.memory).pin(self.cache, pin.patches)
@@ -81,30 +86,32 @@ class _Run:
 
     def block(self, index: int) -> Block:
         request, length = self.request, self.backbone.block
-        first = index * length
+        kept = request.known[index].read() if index in request.known else None
         self.on_stage("recall")
-        if index in self.prompts:
-            self._change_prompt(self.prompts[index], first)
-        self.memory.recall(self.cache, first, length)
+        if index <= self.last_made:
+            if index in self.prompts:
+                self._change_prompt(self.prompts[index], index * length)
+            self.memory.recall(self.cache, index * length, length)
 
-        if request.given is not None and first < request.given_latent_frames:
-            if first >= min(self.seeds):
-                self._denoise(index, replay=True)
-            latents = upload(request.given[:, first : first + length].float().contiguous(), self.device)
-        else:
+        self.meter = None
+        if kept is None:
             latents = self._denoise(index)
+        else:
+            if min(request.seeds) <= index * length and index < self.last_made:
+                self._denoise(index, replay=True)
+            latents = upload(kept.latents.contiguous(), self.device)
         if self.backbone.recache:
             self.recent = torch.cat([self.recent, latents], 1)[:, -self.memory.capacity // request.grid.tokens :]
 
         # The clean pass comes last, so that the device is busy with it while the CPU sees to the finished block.
-        collect = self._decode_and_score(index, latents)
-        if index < request.blocks - 1:
+        collect = self._decode_and_score(index, latents, kept)
+        if index < self.last_made:
             self._remember(latents)
         return collect()
 
     def _change_prompt(self, prompt: Prompt, first: int) -> None:
         self.text = self.model.read_text(prompt.embeds)
-        if prompt.cut:
+        if prompt.cut or prompt.scene:
             self.memory.cut()
             self.recent = self.recent[:, :0]
         elif self.recent.shape[1]:
@@ -118,11 +125,12 @@ class _Run:
 
         A replay knows the result, and runs only the steps that the memory learns from: with RECAP, none.
         """
-        backbone, first = self.backbone, index * self.backbone.block
-        sigmas = backbone.first_sigmas if first == min(self.seeds) else backbone.sigmas
-        seed = self.seeds[max(start for start in self.seeds if start <= first)]
-        clean = torch.zeros(self.noise.size, device=self.device)
-        for step, sigma in enumerate(sigmas):
+        request, backbone, seed = self.request, self.backbone, self.request.seed_at(index)
+        sigmas = backbone.first_sigmas if index * backbone.block == min(request.seeds) else backbone.sigmas
+        clean, skipped = torch.zeros(self.noise.size, device=self.device), 0
+        if request.source and (footage := request.source.block(index, backbone.block)) is not None:
+            clean, skipped = upload(footage.contiguous(), self.device), first_step(request.source.strength, len(sigmas))
+        for step, sigma in list(enumerate(sigmas))[skipped:]:
             tap = self.memory.tap(self.cache, step)
             if replay and tap is None:
                 break
@@ -139,21 +147,26 @@ class _Run:
         context = Pass(self.cache, kept=True, tap=self.memory.tap(self.cache, None))
         self.model.remember(latents[None], self.modulations[0.0], self.text, context)
 
-    def _decode_and_score(self, index: int, latents: Tensor) -> Callable[[], Block]:
+    def _decode_and_score(self, index: int, latents: Tensor, kept: BlockRecord | None) -> Callable[[], Block]:
         """Also start the copies to the CPU. The result collects them, and offers the block to the bank."""
         request, first = self.request, index * self.backbone.block
-        end, scores = first + self.backbone.block, None
+        end, scores, carried = first + self.backbone.block, None, None
         arriving = {"latents": download(latents)}
         if self.meter:
             arriving["shares"] = download(self.meter.shares())
-        if self.decode:
+        if self.decode and index >= self.replay.decode:
             self.on_stage("decode")
             frames = self.decode(latents)
-            arriving["frames"] = download(frames[: request.pictures - frames_in(first)])
             arriving["finite"] = download(torch.as_tensor(self.decode.finite))
-            if self.scorer:
+            if index >= min(self.frames_from, self.replay.score):
+                arriving["frames"] = download(frames[: request.pictures - frames_in(first)])
+            if self.scorer and index >= self.replay.score:
                 self.on_stage("novelty")
-                scores = self.scorer(frames)
+                scores, carried = self.scorer(frames), self.scorer.state()
+            elif self.scorer and index == self.replay.score - 1 and kept and kept.carried is not None:
+                self.scorer.restore(dict(kept.carried), frames[-1])
+        if kept and kept.scores is not None:
+            scores = kept.scores
         if self.memory.bank and request.scores is not None and len(request.scores) >= end:
             scores = request.scores[first:end]
 
@@ -163,8 +176,9 @@ class _Run:
             self._check_finite(bool(arrived["latents"].isfinite().all()), "backbone", index)
             self._check_finite(bool(arrived.get("finite", True)), "VAE", index)
             turnover = None if scores is None else self.memory.observe(first, scores)
+            shares = kept.attention if kept else arrived.get("shares")
             return Block(
-                index, first, arrived["latents"], arrived.get("frames"), scores, turnover, arrived.get("shares")
+                index, first, arrived["latents"], arrived.get("frames"), scores, turnover, shares, carried, kept
             )
 
         return collect

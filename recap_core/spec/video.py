@@ -71,6 +71,11 @@ class VideoSpec:
         return self.blocks * self.backbone.block
 
     @property
+    def block_size(self) -> tuple[int, ...]:
+        """The shape of one block's latents."""
+        return self.backbone.channels, self.backbone.block, *self.grid.latent_size
+
+    @property
     def memory_size(self) -> MemorySize:
         if isinstance(self.backbone, HeliosBackbone):
             return _helios_memory_size(self.memory, self.grid)
@@ -79,6 +84,10 @@ class VideoSpec:
     @property
     def has_bank(self) -> bool:
         return self.memory_size.bank > 0
+
+    def frames_of(self, block: int) -> int:
+        """How many of a block's frames are in the video."""
+        return min(self.frames, self.backbone.frames_before(block + 1)) - self.backbone.frames_before(block)
 
     def start_memory(self) -> Memory:
         return self._policy(self.memory, self.backbone, self.grid)
@@ -97,12 +106,7 @@ class VideoSpec:
         if isinstance(backbone, HeliosBackbone) and len(prompts) > 1:
             raise RecapError("Helios takes one prompt for the whole video, not a timeline.")
         for prompt in (prompt for prompt in prompts if prompt.label):
-            if (block := backbone.block_at(prompt.seconds)) >= self.blocks:
-                raise RecapError(
-                    f"{prompt.label} would take effect at {backbone.time_of(block):.2f} s, but the video ends at "
-                    f"{self.seconds:g} s. Make the video longer, or move or remove that prompt."
-                )
-            if winners[block] is not prompt and block >= begun:
+            if winners[block := backbone.block_at(prompt.seconds)] is not prompt and block >= begun:
                 raise RecapError(
                     f"{prompt.label} would never be used: the next prompt takes effect in the same block, at "
                     f"{backbone.time_of(block):.2f} s. Keep them {backbone.block_seconds:.3g} s apart."

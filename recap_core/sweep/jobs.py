@@ -26,7 +26,11 @@ Embeds = dict[str, Tensor]
 
 def check_script(setting: Setting, script: Script) -> None:
     try:
-        setting.video.schedule(script.cues)
+        if (last := max(setting.video.schedule(script.cues))) >= setting.video.blocks:
+            raise RecapError(
+                f"its last prompt would take effect at {setting.video.backbone.time_of(last):.2f} s, but the video "
+                f"ends at {setting.seconds:g} s. Make the video longer, or move or remove that prompt."
+            )
     except RecapError as error:
         raise RecapError(f"{script.where}, with the setting {setting.name!r}: {error}") from None
 

@@ -25,9 +25,9 @@ class Script:
     labels: dict[str, Any] = field(compare=False)  # VBench's, if the file has them
 
     @property
-    def shots(self) -> tuple[tuple[float, str, bool], ...]:
+    def shots(self) -> tuple[tuple[object, ...], ...]:
         """All that matters to the video, however it was typed."""
-        return tuple((cue.seconds, " ".join(cue.text.split()), cue.cut) for cue in self.cues)
+        return tuple((cue.seconds, " ".join(cue.text.split()), cue.cut, *cue.other_marks) for cue in self.cues)
 
 
 def read_scripts(path: Path) -> list[Script]:

@@ -16,11 +16,11 @@ from torch import Tensor
 
 from ..errors import RecapError
 from ..request import Prompt
-from .marks import read_marks
+from .marks import MARKS, read_marks
 from .markup import HOW, at_line, check_words, only_cell, typed_lines
 from .times import clock, find_stamp, parse_time, refuse_span
 
-__all__ = ["Cue", "clock", "encode_timeline", "parse_time", "parse_timeline", "read_timeline"]
+__all__ = ["Cue", "clock", "encode_timeline", "parse_time", "parse_timeline", "read_timeline", "timeline_of"]
 
 MAX_CUES = 500  # each prompt takes 8 MB once it is encoded
 
@@ -33,13 +33,21 @@ class Cue:
     seconds: float
     text: str
     cut: bool = False
+    scene: bool = False
+    seed: int | None = None
+
+    @property
+    def other_marks(self) -> list[tuple[str, object]]:
+        """Those that it has besides a cut."""
+        marks = ((name, getattr(self, name)) for name in MARKS if name != "cut")
+        return [(name, value) for name, value in marks if value is not None and value is not False]
 
     @property
     def label(self) -> str:
         return f"Line {self.line} of the timeline"
 
     def prompt(self, embeds: Tensor) -> Prompt:
-        return Prompt(embeds, self.seconds, self.cut, self.label)
+        return Prompt(embeds, self.seconds, self.cut, self.label, scene=self.scene, seed=self.seed, text=self.text)
 
 
 def encode_timeline(cues: Sequence[Cue], encode: Callable[[list[str]], Sequence[Tensor]]) -> tuple[Prompt, ...]:
@@ -47,6 +55,17 @@ def encode_timeline(cues: Sequence[Cue], encode: Callable[[list[str]], Sequence[
     texts = list(dict.fromkeys(cue.text for cue in cues))
     embeds = dict(zip(texts, encode(texts), strict=True))
     return tuple(cue.prompt(embeds[cue.text]) for cue in cues)
+
+
+def timeline_of(prompts: Sequence[Prompt]) -> str:
+    """The prompts as they would be typed."""
+
+    def line(prompt: Prompt) -> str:
+        marks = ["scene:"] * prompt.scene + ["cut:"] * prompt.cut + [f"seed {prompt.seed}:"] * (prompt.seed is not None)
+        time = [clock(prompt.seconds)] if marks or len(prompts) > 1 else []
+        return " ".join([*time, *marks, " ".join(prompt.text.split()) or "(a prompt whose words are not stored)"])
+
+    return "\n".join(map(line, sorted(prompts, key=lambda prompt: prompt.seconds)))
 
 
 def read_timeline(path: Path) -> list[Cue]:

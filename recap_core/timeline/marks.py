@@ -4,6 +4,9 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ..errors import check_range
+from ..spec.seeds import MAX_SEED
+
 COLON, DASH = "[:\uff1a]", "[-\u2010-\u2015\u2212]"
 PAUSE = rf"(?:{COLON}(?!\d)|[|\t\uff0c]|[,;](?!\d)|[-=]{{1,2}}>|\u2192|[\u2013\u2014]|{DASH}+(?=\s|$|(?-i:[A-Z])))"
 
@@ -15,8 +18,15 @@ class Mark(NamedTuple):
     read: Callable[[str], Any] = bool
 
 
+def _seed(digits: str) -> int:
+    check_range("a seed", int(digits), 0, MAX_SEED)
+    return int(digits)
+
+
 MARKS = {  # by the field of `Cue` that each sets
     "cut": Mark(r"(?:(?:hard|jump|smash|match)[ -])?cut(?:\sto)?|new\sshot"),
+    "scene": Mark(r"(?:new\s)?scene"),
+    "seed": Mark(r"seed\s?[:=#]?\s?(\d{1,20})(?!\d)", _seed),
 }
 
 

@@ -13,11 +13,12 @@ class Backlog:
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "recap-video")
-        self._pending: deque[Future[None]] = deque()
+        self._pending: deque[Future[Any]] = deque()
 
-    def add(self, job: Callable[..., None], *arguments: Any) -> None:
+    def add(self, job: Callable[..., Any], *arguments: Any) -> Future[Any]:
         self._wait(WAITING - 1)
         self._pending.append(self._thread.submit(job, *arguments))
+        return self._pending[-1]
 
     def close(self) -> None:
         self._thread.shutdown()

@@ -1,11 +1,13 @@
 """H.264 in MP4, encoded on a thread of its own."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from types import TracebackType
+from typing import TypeVar
 
 import av
 import numpy as np
@@ -14,9 +16,11 @@ from ..errors import RecapError
 from ..files.names import PARTIAL, check_free, free_names
 from ..geometry import FPS
 from .backlog import Backlog
-from .formats import CRF, H264, Encoder, finished_file, open_container
+from .formats import CRF, H264, Encoder, Format, finished_file, open_container
 
 FRAGMENTS = "frag_every_frame+empty_moov+default_base_moof"
+
+T = TypeVar("T")
 
 
 class VideoWriter:
@@ -50,16 +54,26 @@ class VideoWriter:
         self._metadata = metadata or {}
         self._container = open_container(self.partial, "mp4", self._fps, self._metadata, FRAGMENTS, flush_packets="1")
         form = replace(H264, options={**H264.options, "crf": str(crf)})
-        self._encoder = Encoder(self._container, form, width, height, self._fps)
+        self._start(form, width, height)
         self._backlog = Backlog()
 
     def write(self, frames: np.ndarray) -> None:
         """Queue a batch, which must not change afterwards. An odd side gains a copy of its last line."""
+        self._queue(len(frames), lambda: self._encode(frames))
+
+    def _queue(self, count: int, work: Callable[[], T]) -> Future[T]:
         try:
-            self._backlog.add(self._encode, frames)
+            done = self._backlog.add(work)
         except (OSError, av.FFmpegError) as failure:
             raise self._unwritable(failure) from failure
-        self.frame_count += len(frames)
+        self.frame_count += count
+        return done
+
+    def _start(self, form: Format, width: int, height: int) -> None:
+        self._encoder = Encoder(self._container, form, width, height, self._fps)
+
+    def _finish(self) -> None:
+        self._encoder.flush()
 
     def __enter__(self) -> "VideoWriter":
         return self
@@ -90,7 +104,7 @@ class VideoWriter:
         try:
             with self._container:
                 self._backlog.close()
-                self._encoder.flush()
+                self._finish()
         except (OSError, av.FFmpegError):
             os.truncate(self.partial, self._whole_bytes)  # half a fragment can make the whole file unreadable
             raise

@@ -8,6 +8,7 @@ from safetensors.torch import save_file
 
 from recap_core.cli import main
 from recap_core.errors import RecapError
+from recap_core.files.blocks import KeptBlock
 from recap_core.generate import generate
 from recap_core.memory import POLICIES
 from recap_core.memory.policy import BASELINE, MemorySettings
@@ -108,7 +109,7 @@ def test_a_branch_goes_on_with_the_seed_that_was_in_use_there(models, half, tmp_
     run = film(models, half.resume(pictures=33, seed=4), tmp_path / "longer")[2]
     assert torch.equal(generate(models, run.until(0.5).resume(pictures=21)).latents, half.latents)
     assert run.until(21 / 16).video.seed == 4
-    assert replace(run, past=replace(run.past, seeds={6: 8})).until(0.5).video.seed == 8  # inside a start
+    assert replace(run, seeds={6: 8}).until(0.5).video.seed == 8  # inside a start
 
 
 def test_two_prompts_for_the_next_block_are_settled_as_in_an_unbroken_run(half):
@@ -139,7 +140,8 @@ def test_a_saved_run_is_never_replaced_and_damage_is_named(half, tmp_path):
     assert torch.equal(Run.load(tmp_path / "copy.run").latents, half.latents)
     with pytest.raises(RecapError, match="already holds a run"):
         half.save(tmp_path / "copy.run")
-    replace(half, scores=half.scores[:, :1]).save(tmp_path / "odd.run")
+    odd = replace(half.kept[0].read(), scores=half.kept[0].read().scores[:, :1])
+    replace(half, kept=(KeptBlock.of(odd),)).save(tmp_path / "odd.run")
     with pytest.raises(RecapError, match=r"odd\.run is a damaged run"):
         Run.load(tmp_path / "odd.run")
     with pytest.raises(RecapError, match="There is no run at"):

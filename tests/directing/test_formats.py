@@ -49,9 +49,9 @@ def test_a_timeline():
 
 
 def test_a_newer_version_is_refused(tmp_path):
-    head = Path(shutil.copytree(SAMPLES / "v1.run", tmp_path / "v2.run"), HEAD)
+    head = Path(shutil.copytree(SAMPLES / "v1.run", tmp_path / "v3.run"), HEAD)
     with safe_open(head, "pt") as file:
         facts = json.loads(file.metadata()["recap"])
-    save_file(load_file(SAMPLES / "v1.run" / HEAD), head, {"recap": json.dumps(facts | {"version": 2})})
+    save_file(load_file(SAMPLES / "v1.run" / HEAD), head, {"recap": json.dumps(facts | {"version": 3})})
     with pytest.raises(RecapError, match="written by a newer"):
         Run.load(head.parent)

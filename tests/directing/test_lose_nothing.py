@@ -1,5 +1,7 @@
 """Cancels, errors, full disks and kills."""
 
+import time
+
 import numpy as np
 import pytest
 import torch
@@ -47,7 +49,7 @@ def check_recovery(models, whole, folder, blocks):
 def test_after_a_cancel_or_an_error(models, whole, tmp_path, caplog, error):
     with pytest.raises(error) as raised:
         generate(models, small_models.request(), tmp_path / "v.mp4", on_block=after_block(2, raising(error("No"))))
-    said = f"3 of 4 blocks are safe in {tmp_path / 'v.run'}, and {tmp_path / 'v.partial.mp4'} plays"
+    said = f"2.1 s of 2.8 s are safe in {tmp_path / 'v.run'}, and {tmp_path / 'v.partial.mp4'} plays"
     assert said in caplog.text + str(raised.value)
     assert check_recovery(models, whole, tmp_path, blocks=3) == 33
 
@@ -57,9 +59,11 @@ def test_after_the_disk_has_filled(models, whole, tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def fill():
+        while not (tmp_path / "v.run/block-00001.safetensors").exists():  # a thread is writing it
+            time.sleep(0.01)
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))  # writes stop short, then fail
 
-    with pytest.raises(RecapError, match=r"File too large.*2 of 4 blocks are safe in"):
+    with pytest.raises(RecapError, match=r"File too large.*1.3 s of 2.8 s are safe in"):
         try:
             generate(models, small_models.request(), tmp_path / "v.mp4", on_block=after_block(1, fill))
         finally:
@@ -98,7 +102,7 @@ def test_a_run_that_made_nothing_leaves_nothing(models, tmp_path):
 def test_no_file_is_replaced_unasked(models, tmp_path):
     path, request = tmp_path / "v.mp4", small_models.request(pictures=9)
     (tmp_path / "v.partial.mp4").write_text("older")
-    with pytest.raises(RecapError, match=r"v\.mp4 exists.*1 of 1 blocks are safe in .*v-2\.run"):
+    with pytest.raises(RecapError, match=r"v\.mp4 exists.*0.6 s of 0.6 s are safe in .*v-2\.run"):
         generate(models, request, path, on_block=lambda block: path.write_text("made meanwhile"))
     with pytest.raises(RecapError, match=r"v\.mp4 exists"):
         generate(models, request, path, on_stage=pytest.fail)

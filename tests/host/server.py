@@ -158,6 +158,6 @@ class Server:
         return load_file(self.base / "output" / f"{name}.safetensors")["value"]
 
     def saved(self, run, node):
-        """The file that a Save or Preview node wrote."""
-        (entry,) = run.outputs[node]["images"]
+        """The file that a sampler, or a Save or Preview node, wrote."""
+        (entry,) = run.outputs[node].get("images") or run.outputs[node]["recap_video"]
         return self.base / entry["type"] / entry["subfolder"] / entry["filename"]

@@ -11,10 +11,8 @@ from safetensors.torch import save_file
 from recap_core.generate import generate
 from recap_core.memory import MemorySettings
 from recap_core.request import Models, Prompt
-from recap_core.runs import Run
 from recap_core.start import build_encoder, start_from
 from recap_core.vae.wan import to_model_scale
-from recap_core.video.reader import VideoReader
 from recap_core.video.stills import read_frames
 from recap_core.video.writer import VideoWriter
 from tests import golden_cases as golden
@@ -53,9 +51,9 @@ def test_a_typed_timeline_equals_a_chained_one_and_the_cores(server, short):
     assert golden.distance(typed, expected) < golden.TOLERANCE
 
     said = server.run(graph | {"notes": server.node("PreviewAny", source=["sampler", 4])}).outputs["notes"]["text"]
-    assert said == ["Line 3 of the timeline cuts in at 0:00.56."]
-    with pytest.raises(NodeError, match="Line 2 of the timeline would take effect at"):
-        latents(server, change(graph, "timeline", timeline="prompt.0\n0:12 prompt.1"))
+    assert said[0].splitlines()[-1] == "Line 3 of the timeline cuts in at 0:00.56."
+    preview = server.run(change(graph, "timeline", timeline="prompt.0\n0:12 prompt.1")).outputs["sampler"]
+    assert "The video ends at 0:01.31, before line 2 of the timeline." in preview["recap_text"][0]
 
     graph["later"] = server.node("ProbeConditioning", name="prompt.1")
     graph["timeline"] = server.node("RecapPromptAt", earlier=["text", 0], prompt=["later", 0], time="0:00.5", cut=True)
@@ -85,22 +83,10 @@ def test_starts_equal_the_cores(server, short):
     assert golden.distance(found, golden.expected("d_reinforced_sink")[:, :9]) < golden.TOLERANCE
 
 
-def test_a_cancelled_run_plays_and_continues_to_the_same_video(server, graph):
-    graph = change(graph, "sampler", seed=61, seconds=600)
-    server.run(graph | {"save": server.node("SaveVideo", video=["sampler", 0])}, cancel_at=2)
-    (folder,) = (server.base / "output/runs/unfinished").glob("*_seed61.run")
-    frames = Run.load(folder).frames
-    assert len(list(VideoReader(folder.with_suffix(".partial.mp4")))) == 4 * frames - 3 >= 21
-    assert f"blocks are safe in {folder}" in server.log.read_text()
-
-    graph = change(graph, "sampler", seconds=frames / 4 + 0.5)
-    assert torch.equal(latents(server, continued(server, graph, f"unfinished/{folder.name}")), latents(server, graph))
-
-
 def test_a_saved_run_refuses_a_stock_lora_and_is_never_replaced(server, short):
     graph = short | {"keep": server.node("RecapSaveRun", run=["sampler", 3], name="film/take")}
-    names = [server.run(change(graph, "sampler", seed=seed)).outputs["keep"]["text"] for seed in (7, 8)]
-    assert names == [["film/take.run"], ["film/take-2.run"]]
+    names = [server.run(change(graph, "sampler", seed=seed)).outputs["keep"]["recap_text"] for seed in (7, 8)]
+    assert names == [["Saved as film/take.run"], ["Saved as film/take-2.run"]]
     graph = continued(server, short, "film/take.run", seconds=33 / 16)
     assert golden.distance(latents(server, graph), golden.expected("d_reinforced_sink")[:, :9]) < golden.TOLERANCE
 
@@ -119,27 +105,15 @@ def test_names_stay_inside_the_runs_folder(server, short):
         latents(server, continued(server, short, "../../input"))
 
 
-def test_several_seeds_equal_one_at_a_time_and_do_not_pile_up(server, short):
-    graph = change(short, "sampler", seconds=0.5) | {"seeds": server.node("RecapSeeds", seeds="71-74")}
-    graph["save"] = server.node("SaveVideo", video=["sampler", 0], filename_prefix="seeds/take")
-    server.run(change(graph, "sampler", seed=["seeds", 0]))
-
-    def recent():
-        folders = (server.base / "output/runs/recent").glob("*_seed7[1-4]*")
-        return sorted(int(path.stem.split("seed")[-1][:2]) for path in folders)
-
-    assert recent() == [71, 72, 73, 74]
-    assert not list((server.base / "output/runs/unfinished").glob("*_seed7[1-4]*"))
-    server.run(change(graph, "sampler", seed=72))
-    assert recent() == [72, 73, 74]
-    *many, alone = (list(VideoReader(path)) for path in sorted((server.base / "output/seeds").iterdir()))
-    assert [np.array_equal(take, alone) for take in many] == [False, True, False, False]
-
-
-def test_a_recent_run_outlasts_the_branches_that_are_tried_from_it(server, short):
-    graph = change(short, "sampler", seconds=0.5, seed=81)
+def test_one_shot_is_made_again_with_the_samplers_seed(server, short):
+    graph = change(short, "sampler", positive=["timeline", 0], seconds=33 / 16, seed=90)
+    graph["clip"] = server.node("ProbeClip")
+    graph["timeline"] = server.node(
+        "RecapTimeline", clip=["clip", 0], timeline="prompt.0\n0.5s cut: prompt.1\n1.3s cut: prompt.0"
+    )
     first = latents(server, graph)
-    (folder,) = (server.base / "output/runs/recent").glob("*_seed81.run")
-    for seed in range(82, 86):
-        branch = continued(server, graph, f"recent/{folder.name}", seed=seed, seconds=1)
-        assert torch.equal(latents(server, branch)[:, :3], first)
+    graph["retake"] = server.node("RecapContinueRun", run=["sampler", 3], branch_at="0:01", one_shot=True)
+    graph["again"] = change(short, "sampler", start=["retake", 0], seconds=0, width=0, height=0, seed=91)["sampler"]
+    del graph["again"]["inputs"]["positive"]
+    again = to_model_scale(server.value(graph, ["again", 1])[0])
+    assert list(map(torch.equal, again.split(3, 1), first.split(3, 1))) == [True, False, True]

@@ -2,10 +2,15 @@
 
 import os
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
 from recap_core.cli import sweep as sweep_command
 from recap_core.errors import RecapError
+from recap_core.job import ModelSpec, VideoSpec
+from recap_core.presets import LONGLIVE
 from recap_core.sweep import worker
+from recap_core.sweep.digests import setting_digest
 from recap_core.sweep.results import Results
 from tests.damage import damaged_json
 from tests.evaluation_clips import save_dino
@@ -82,3 +87,18 @@ def test_an_interrupted_sweep_reports_its_whole_pairs(folder, monkeypatch):
     assert sweep(folder, *PAIR) == 130
     assert [setting["figures"]["flicker"]["videos"] for setting in summary(folder)["settings"]] == [3, 3]
     assert "Unfinished: 6 of 8" in Page(folder / "out/report.html").text
+
+
+def test_a_sweep_that_release_0_1_stored_is_whole_and_goes_on(tmp_path, made):
+    samples = Path(__file__).with_name("samples")
+    shutil.copytree(samples / "v1", tmp_path / "out")
+    shutil.copy(samples / "prompts.txt", tmp_path)
+    before = {file: file.read_bytes() for file in tmp_path.glob("out/videos/*/*")}
+    assert sweep(tmp_path, *PAIR) == 0 and made == [1, 1]
+    assert all(file.read_bytes() == contents for file, contents in before.items())
+    assert len(list(tmp_path.glob("out/videos/*"))) == 2
+
+
+def test_a_backbones_terms_are_no_part_of_a_digest():
+    digests = {setting_digest(ModelSpec(b), VideoSpec(b)) for b in (LONGLIVE, replace(LONGLIVE, terms="Other."))}
+    assert len(digests) == 1 and setting_digest(ModelSpec(), VideoSpec()) not in digests

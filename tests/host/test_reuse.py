@@ -1,0 +1,152 @@
+"""In a real ComfyUI: only what changed is made, and nothing that was finished is lost."""
+
+import json
+import os
+import threading
+import time
+
+import av
+import pytest
+from safetensors.torch import save_file
+
+from recap_core.runs import HEAD, Run
+from recap_core.video.reader import VideoReader
+from tests import golden_cases as golden
+from tests import small_models
+from tests.host.workflows import change
+
+pytestmark = pytest.mark.host
+
+
+@pytest.fixture
+def film(server, graph):
+    """Three blocks and two shots."""
+    graph = change(graph, "sampler", positive=["timeline", 0], seconds=33 / 16, width=32, height=32)
+    timeline = server.node("RecapTimeline", clip=["clip", 0], timeline="prompt.0\n1.3s cut: prompt.1")
+    return graph | {"clip": server.node("ProbeClip"), "timeline": timeline}
+
+
+def made(server, graph):
+    """The sampler's video, and what it said."""
+    run = server.run(graph)
+    return server.saved(run, "sampler"), run.outputs["sampler"]["recap_text"][0]
+
+
+def packets(path):
+    with av.open(str(path)) as file:
+        return [bytes(packet) for packet in file.demux(video=0) if packet.size]
+
+
+def runs(server, seed):
+    return sorted((server.base / "output/runs/auto").glob(f"*_seed{seed}*.run"), key=os.path.getmtime)
+
+
+def test_an_edit_and_a_longer_length_reuse_the_beginning_and_give_a_fresh_runs_video(server, film):
+    film = change(film, "sampler", seed=100)
+    assert "Reused" not in made(server, film)[1]
+    server.forget()  # as after a restart
+    film = change(film, "timeline", timeline="prompt.0\n1.3s cut: seed 5: prompt.0")
+    assert "Reused 1.3 s of 2.1 s" in made(server, film)[1]
+    film = change(film, "sampler", seconds=45 / 16)
+    video, said = made(server, film)
+    assert "Reused 2.1 s of 2.8 s" in said
+    for run in runs(server, 100):
+        (run / HEAD).unlink()
+    fresh, said = made(server, film)  # the host has it cached, but its run has gone
+    assert "Reused" not in said and packets(fresh) == packets(video)
+
+
+def test_another_model_of_any_kind_misses(server, film):
+    film = change(film, "sampler", seed=101, seconds=0.5)
+    faint = {"diffusion_model.blocks.1.ffn.2.diff": 1e-12 * golden.draw("faint", 256, 512)}
+    save_file(faint, server.file("models/loras/faint.safetensors"))
+    vae = small_models.vae_weights()
+    save_file(
+        vae | {"decoder.head.2.bias": vae["decoder.head.2.bias"] + 1e-3}, server.file("models/vae/other.safetensors")
+    )
+    film["lora"] = server.node("LoraLoaderModelOnly", model=["bank", 0], lora_name="faint.safetensors")
+    with_lora = change(film, "sampler", model=["lora", 0])
+    others = [
+        film,
+        with_lora,
+        change(with_lora, "lora", strength_model=0.5),
+        change(film, "vae", vae_name="other.safetensors"),
+    ]
+    others += [change(film, "bank", entry_boost=True), change(film, "loader", weight_dtype="fp8_e4m3fn")]
+    assert ["Reused" in made(server, graph)[1] for graph in others] == [False] * len(others)
+    server.forget()
+    assert ["Reused" in made(server, others[number])[1] for number in (1, 0, 5)] == [True] * 3
+
+
+def test_a_cancel_among_several_seeds_leaves_the_finished_videos_with_their_settings(server, film):
+    graph = change(film, "sampler", seed=["seeds", 0]) | {"seeds": server.node("RecapSeeds", seeds="7001-7999")}
+    graph["visualizer"] = server.node("RecapBankVisualizer", video=["sampler", 0], trace=["sampler", 2])
+
+    def videos():
+        return sorted((server.base / "output/recap").glob("*_seed7???.mp4"))
+
+    def cancel():
+        while len(videos()) < 3:
+            time.sleep(0.02)
+        server.post("/interrupt", {})
+
+    threading.Thread(target=cancel, daemon=True).start()
+    assert server.run(graph).interrupted
+    for seed, path in enumerate(videos()[:3], 7001):
+        with av.open(str(path)) as file:
+            settings, workflow = json.loads(file.metadata["recap"]), json.loads(file.metadata["prompt"])
+        assert path.stem.endswith(f"seed{seed}") and VideoReader(path).frame_count == 33 and "sampler" in workflow
+        assert (settings["seed"], settings["prompt"]) == (seed, "0:00 prompt.0\n0:01.30 cut: prompt.1")
+
+
+def test_after_a_cancel_run_goes_on_and_load_run_finishes_it_by_its_own_plan(server, film):
+    film = change(film, "sampler", seed=102, seconds=600)
+    assert server.run(film, cancel_at=3).interrupted
+    (folder,) = runs(server, 102)
+    run, (partial,) = Run.load(folder), (server.base / "output/recap").glob("*_seed102.partial.mp4")
+    assert VideoReader(partial).frame_count == 4 * run.latent_frames - 3 >= 33
+    assert f"s of 600.0 s are safe in {folder}" in server.log.read_text()
+
+    film = change(film, "sampler", seconds=run.seconds + 1.5)
+    whole, said = made(server, film)
+    assert f"Reused {run.seconds:.1f} s" in said
+    Run.load(runs(server, 102)[-1]).until(0.5).save(server.base / "output/runs/stopped.run")
+    other = change(change(film, "timeline", timeline="prompt.1"), "sampler", seed=1, seconds=1, start=["load", 1])
+    done = server.run(other | {"load": server.node("RecapLoadRun", name="stopped.run")})
+    assert packets(server.saved(done, "sampler")) == packets(whole)
+    assert done.outputs["load"]["recap_text"][0].endswith("seed 102\n0:00 prompt.0\n0:01.31 cut: prompt.1")
+
+
+def test_finish_here_passes_the_short_video_on_and_run_makes_the_rest(server, film):
+    film = change(film, "sampler", seed=103, seconds=600)
+
+    def press():
+        while not server.post("/recap/finish/sampler", {})["finishing"]:
+            time.sleep(0.02)
+
+    lengths = []
+    for _ in range(2):
+        threading.Thread(target=press, daemon=True).start()
+        done = server.run(film | {"save": server.node("SaveVideo", video=["sampler", 0])})
+        assert "Finished early" in done.outputs["sampler"]["recap_text"][0] and "sampler" not in done.cached
+        lengths.append(VideoReader(server.saved(done, "save")).frame_count)
+    assert all(length % 12 == 9 and length < 600 for length in lengths)
+
+
+def test_pruning_spares_a_run_that_a_queued_job_needs(server, film):
+    film = change(film, "sampler", seconds=0.5)
+    for seed in (104, 105):
+        made(server, change(film, "sampler", seed=seed))
+    (needed,), (spare,) = runs(server, 104), runs(server, 105)
+    server.forget()
+    with (spare / "ballast").open("wb") as file:
+        file.truncate(11 * 10**9)  # a sparse file, which takes the store over its limit
+    later = change(film, "sampler", start=["load", 1]) | {
+        "load": server.node("RecapLoadRun", name=f"auto/{needed.name}")
+    }
+    server.post("/prompt", {"prompt": {"wait": server.node("ProbeWait", name="go")}})
+    server.post("/prompt", {"prompt": change(film, "sampler", seed=106)})
+    threading.Timer(1, server.file("input/go").touch).start()
+    assert "Finishing" in made(server, later)[1]
+    assert needed.exists() and not spare.exists() and f"Deleted the run {spare.name}" in server.log.read_text()
+    assert any((server.base / "output/recap").glob("*_seed105.mp4"))
