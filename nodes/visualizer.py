@@ -14,23 +14,21 @@ from comfy_api.latest import io
 from ..recap_core.errors import RecapError, check_range
 from ..recap_core.geometry import FPS, MAX_SECONDS
 from ..recap_core.memory.policy import MAX_BANK_FRAMES
-from ..recap_core.novelty.flow import RAFT_ITERATIONS, Flow
+from ..recap_core.novelty.flow import RAFT_ITERATIONS
 from ..recap_core.novelty.inspect import at_native_size, native_size, score_pictures, trace_scores
-from ..recap_core.novelty.scorer import FlowScorer, NoveltySettings
 from ..recap_core.trace import Trace
 from ..recap_core.video.reader import VideoReader
 from ..recap_core.video.writer import VideoWriter
 from ..recap_core.visual.painter import BankPainter
 from ..recap_core.visual.report import check_length, write_film, write_report
-from .host.flow import open_flow
 from .host.helpers import load_helpers
 from .host.progress import Progress
 from .host.results import Results
+from .host.scorer import HostScorer, open_scorer
 from .host.videos import TempVideos, read_video
-from .patches import NoveltyBank
 from .sockets import CATEGORY, TraceSocket
+from .widgets import bank_input, scorer_inputs
 
-BANK_INPUTS = ("bank_frames", "flow", "flow_iterations", "optical_flow", "entry_boost", "every_picture")
 FILM = "report.mp4"
 
 _videos, _results = TempVideos(), Results("bank")
@@ -70,7 +68,7 @@ class BankVisualizer(io.ComfyNode):
         played = reader = read_video(video)
         alone = trace is None
         if trace is None:
-            traced, trace = _trace(copy(played), _paper_flow, 1, NoveltySettings())
+            traced, trace = _trace(copy(played), _paper_scorer, 1)
             reader = read_video(traced)
         check_length(trace, reader.frame_count)
         painter, progress = BankPainter(trace), Progress(reader.frame_count + played.frame_count)
@@ -99,7 +97,8 @@ class TraceVideo(io.ComfyNode):
             search_aliases=["recap", "inspect novelty", "bank inspection"],
             inputs=[
                 io.Video.Input("video", tooltip="Any video, of up to an hour."),
-                *(widget for widget in NoveltyBank.define_schema().inputs if widget.id in BANK_INPUTS),
+                bank_input(),
+                *scorer_inputs(),
             ],
             outputs=[
                 io.Video.Output(tooltip="The video as it was traced: 16 frames a second, about 832x480 at most."),
@@ -112,19 +111,16 @@ class TraceVideo(io.ComfyNode):
         return _videos.fingerprint()
 
     @classmethod
-    def execute(
-        cls, video: Any, bank_frames: float, entry_boost: bool = False, every_picture: bool = False, **flow_choice: Any
-    ) -> io.NodeOutput:
+    def execute(cls, video: Any, bank_frames: float, **scorer_choice: Any) -> io.NodeOutput:
         check_range("The bank's size in latent frames", bank_frames, 0, MAX_BANK_FRAMES)
         if not bank_frames:
             raise RecapError("A bank of 0 frames keeps nothing. Raise 'bank_frames'.")
-        settings = NoveltySettings(entry_boost, every_picture)
-        return io.NodeOutput(*_trace(read_video(video), partial(open_flow, **flow_choice), bank_frames, settings))
+        return io.NodeOutput(*_trace(read_video(video), partial(open_scorer, **scorer_choice), bank_frames))
 
 
-def _paper_flow() -> tuple[Flow, tuple[Any, ...]]:
+def _paper_scorer() -> HostScorer:
     try:
-        return open_flow("raft", RAFT_ITERATIONS)
+        return open_scorer("raft", RAFT_ITERATIONS)
     except RecapError as error:
         raise RecapError(f"{error} To choose the flow method, put Trace Video before this node.") from error
 
@@ -135,23 +131,22 @@ def _counted(frames: Iterable[np.ndarray], progress: Progress) -> Iterator[np.nd
         yield frame
 
 
-def _trace(
-    reader: VideoReader, opener: Callable[[], tuple[Flow, Any]], bank_frames: float, settings: NoveltySettings
-) -> tuple[Any, Trace]:
+def _trace(reader: VideoReader, opener: Callable[[], HostScorer], bank_frames: float) -> tuple[Any, Trace]:
     """The video as a backbone would have made it, and what its bank would have kept."""
     reader.fps = Fraction(FPS)
     if (seconds := reader.frame_count / FPS) > MAX_SECONDS:
         raise RecapError(f"The video lasts {seconds / 60:.0f} minutes. Trim it to {MAX_SECONDS // 60} or fewer.")
     size, progress = native_size(reader.width, reader.height), Progress(reader.frame_count)
-    flow, patchers = opener()
-    load_helpers(patchers)
+    opened = opener()
+    assert opened.maker is not None
+    load_helpers(opened.patchers)
 
     def frames() -> Iterator[np.ndarray]:
         for frame in at_native_size(_counted(reader, progress)):
             writer.write(frame[None])
             yield frame
 
-    scorer, device = FlowScorer(flow, settings), comfy.model_management.get_torch_device()
+    scorer, device = opened.maker(0, bank_frames), comfy.model_management.get_torch_device()
     with _videos.new() as (path, traced), VideoWriter(path, *size) as writer:
         return traced, trace_scores(score_pictures(frames(), scorer, device), bank_frames)
 

@@ -37,9 +37,10 @@ def inspection(server, fps):
     }
 
 
-@pytest.mark.parametrize("fps", [16, 30])
-def test_a_loaded_video_shows_what_arrived_and_when_at_any_rate(server, fps):
-    facts = json.loads(report(server, server.run(inspection(server, fps))).with_suffix(".json").read_text())
+@pytest.mark.parametrize(("fps", "rule"), [(16, "flow"), (30, "flow"), (16, "unseen")])
+def test_a_loaded_video_shows_what_arrived_and_when_at_any_rate(server, fps, rule):
+    graph = change(inspection(server, fps), "trace", admission=rule)
+    facts = json.loads(report(server, server.run(graph)).with_suffix(".json").read_text())
     assert (facts["frames"], facts["fps"], facts["capacity"]) == (48, 16, 15)
     places = {np.unravel_index(patch, (12, 6, 10)) for patch in facts["entries"]["patch"]}
     assert places >= {(5, row, col) for row in (2, 3) for col in (4, 5)}
