@@ -12,9 +12,9 @@ def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace output files that exist")
 
 
-def check_mp4(video: Path | None) -> None:
+def check_mp4(video: Path | None, flag: str = "--output") -> None:
     if video and video.suffix.lower() != ".mp4":
-        raise RecapError(f"The video is an MP4, so --output must end in .mp4, not {video.name!r}.")
+        raise RecapError(f"The video is an MP4, so {flag} must end in .mp4, not {video.name!r}.")
 
 
 def check_outputs(*paths: Path | None, overwrite: bool, inputs: Iterable[Path | None] = ()) -> None:

@@ -11,6 +11,7 @@ from ..evaluate.focus import Focus
 from ..evaluate.load import MeasureSpec, load_instruments
 from ..evaluate.measure import check_size
 from ..job.load import check_files
+from ..spec.models import ModelSpec
 from ..spec.seeds import parse_seeds
 from ..sweep import cluster, vbench
 from ..sweep.digests import digest, folder_or_name
@@ -23,7 +24,7 @@ from . import evaluate, options
 from .outputs import add_overwrite_option, check_outputs
 from .progress import progress_bar
 from .settings import add_setting_options, parse_settings
-from .studies import STUDIES
+from .studies import DEFAULT, STUDIES, Study, study_on
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("prompts", type=options.path, metavar="PROMPTS", help="a text file with one on each line, or VBench's JSON")
     add("--output", type=options.path, required=True, metavar="DIR", help="the same command again goes on from there")
-    add("--study", choices=STUDIES, help="ready-made settings (default, with no --setting: sink-and-bank)")
+    add("--study", choices=STUDIES, help=f"one of the paper's, on its backbone (default, with no --setting: {DEFAULT})")
     add("--setting", action="append", default=[], metavar="NAME=FLAGS", help='such as "weak=--sink-strength 2"')
     add("--seeds", default="0-4", metavar="LIST", help="such as 1,5,10-12 (default: %(default)s)")
     add("--ray", metavar="ADDRESS", help="run on this Ray cluster")
@@ -46,8 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    focus = evaluate.focus(args)
-    takes = _plan(args, focus)
+    focus, study = evaluate.focus(args), _study(args)
+    takes = _plan(args, study, focus)
     require("scipy")
     # An earlier sweep's tables can be made again from its videos, so they need no --overwrite.
     ours = any(args.output.glob("videos/*/*.trace"))
@@ -69,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
                     take.save(method, outcome)
                     bar.update()
     finally:
-        results = Results(args.output, takes, method, models)
+        results = Results(args.output, takes, method, models, study.published)
         if results.done:
             results.write()
     print(results.table(), args.output / REPORT, sep="\n\n")
@@ -87,9 +88,22 @@ def _deciding(measuring: MeasureSpec, args: argparse.Namespace) -> dict[str, obj
     return {**facts, **focus, "identity_model": folder_or_name(measuring.identity)}
 
 
-def _plan(args: argparse.Namespace, focus: Focus) -> list[Take]:
+def _study(args: argparse.Namespace) -> Study:
+    if args.setting and not args.study:
+        return Study(args.backbone or ModelSpec.backbone.name, {})
+    study = study_on(name := args.study or DEFAULT, args.backbone)
+    if args.checkpoint and not args.backbone and (study.backbone != ModelSpec.backbone.name or name == "backbones"):
+        raise RecapError(
+            f"The study {name} chooses its own backbone, and --checkpoint may be another's. "
+            f"Say whose it is, as in --backbone {study.backbone}."
+        )
+    return study
+
+
+def _plan(args: argparse.Namespace, study: Study, focus: Focus) -> list[Take]:
     """Every video, checked as far as can be without a model."""
-    scripts, settings = read_scripts(args.prompts), parse_settings(_flags_by_name(args), args)
+    common = argparse.Namespace(**vars(args) | {"backbone": study.backbone})
+    scripts, settings = read_scripts(args.prompts), parse_settings(_flags_by_name(study, args.setting), common)
     seeds = parse_seeds(args.seeds)
     check_range("The number of videos", len(scripts) * len(seeds) * len(settings), 1, MOST_VIDEOS)
     if args.workers is not None:
@@ -106,9 +120,9 @@ def _plan(args: argparse.Namespace, focus: Focus) -> list[Take]:
     return plan(args.output, settings, scripts, seeds)
 
 
-def _flags_by_name(args: argparse.Namespace) -> dict[str, str]:
-    flags = dict(STUDIES[args.study or "sink-and-bank"]) if args.study or not args.setting else {}
-    for text in args.setting:
+def _flags_by_name(study: Study, added: Sequence[str]) -> dict[str, str]:
+    flags = dict(study.settings)
+    for text in added:
         name, equals, own = (part.strip() for part in text.partition("="))
         if not name or not equals or name.startswith("--"):
             raise RecapError(f'--setting takes a name and flags, such as "weak=--sink-strength 2", not {text!r}.')

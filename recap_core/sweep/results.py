@@ -15,6 +15,7 @@ from ..evaluate.plots import plots
 from ..evaluate.report import write_page
 from ..evaluate.table import align, footnotes, gaps, measured, printable
 from ..files import atomic, write_json
+from .paper import ADDRESS, CREDIT, Published
 from .prompts import Script
 from .settings import Setting
 from .statistics import Comparison, Estimate, compare, estimate
@@ -55,6 +56,12 @@ class Column:
         wins = f"{'wins' if FIGURES[key].better else 'higher in'} {comparison.wins:.0%}"
         return shown, f"{difference.mean:+{style}}{margin}", wins
 
+    def score(self, name: str) -> str:
+        """One of VBench's in percent, or the mean of one of our figures."""
+        if mean := self.means.get(name):
+            return show(name, mean.mean)
+        return f"{100 * value:.2f}" if isinstance(value := self.vbench.get(name), float) else "n/a"
+
     def verdict(self, key: str) -> str:
         comparison = self.comparisons.get(key)
         if comparison is None or not comparison.clear or show(key, abs(comparison.difference.mean)) == show(key, 0):
@@ -66,8 +73,15 @@ class Column:
 class Results:
     """Of the prompts and seeds that every setting has finished, so that each mean is over the same ones."""
 
-    def __init__(self, output: Path, takes: Sequence[Take], method: str, models: Mapping[str, str | None]) -> None:
-        self._output, self._models, self.planned = output, models, len(takes)
+    def __init__(
+        self,
+        output: Path,
+        takes: Sequence[Take],
+        method: str,
+        models: Mapping[str, str | None],
+        paper: Published | None = None,
+    ) -> None:
+        self._output, self._models, self._paper, self.planned = output, models, paper, len(takes)
         found = [(take, take.findings(method)) for take in takes]
         unfinished = {(take.script, take.seed) for take, findings in found if findings is None}
         self.done = [(take, own) for take, own in found if own and (take.script, take.seed) not in unfinished]
@@ -76,16 +90,20 @@ class Results:
         self._findings = [findings for _, findings in self.done]
         self.keys = measured(self._findings)
         self.columns: list[Column] = []
-        for setting in {take.setting.digest: take.setting for take, _ in self.done}.values():
+        self._settings = list({take.setting.digest: take.setting for take, _ in self.done}.values())
+        for setting in self._settings:
             self.columns.append(self._column(setting))
 
     def table(self) -> str:
         rows = [["", *(column.setting.name for column in self.columns)]]
+        rows += [[name, *cells] for name, cells in self._made_on().items()]
         for key in self.keys:
             means, *details = zip(*(column.cell(key) for column in self.columns), strict=True)
             rows += [[FIGURES[key].title, *means], *(["", *detail] for detail in details if any(detail))]
         rows += [[f"VBench {name}", *cells] for name, cells in self._vbench().items()]
-        return f"{align(rows)}\n\n{textwrap.fill(printable(self._method()), 100)}\n{footnotes(self._findings)}"
+        rows += [[f"{name}, the paper's", *(its for _, its in cells)] for name, cells in self._beside_paper().items()]
+        notes = [printable(self._method()), *([self._paper.text] if self._paper else [])]
+        return "\n".join([align(rows), "", *(textwrap.fill(note, 100) for note in notes), footnotes(self._findings)])
 
     def write(self) -> None:
         summary = {"format": FORMAT, "version": VERSION, "models": self._models, "videos": len(self.done)}
@@ -97,6 +115,12 @@ class Results:
             "sweep.html",
             columns=self.columns,
             names=[column.setting.name for column in self.columns],
+            made_on=self._made_on(),
+            paper=self._paper,
+            paper_address=ADDRESS,
+            beside_paper=self._beside_paper(),
+            videos=self._videos(),
+            link=self._link,
             figures=self.keys,
             method=self._method(),
             vbench=self._vbench(),
@@ -108,11 +132,10 @@ class Results:
         )
 
     def _column(self, setting: Setting) -> Column:
-        """It is compared with the first setting of its own length, or failing that with the first of all."""
-        own = [(take, found) for take, found in self.done if take.setting is setting]
-        peers = [column for column in self.columns if column.setting.seconds == setting.seconds]
-        alone = all(take.setting is setting or take.setting.seconds != setting.seconds for take, _ in self.done)
-        reference = next(iter(self.columns if alone else peers), None)
+        own, reference = (
+            [(take, found) for take, found in self.done if take.setting is setting],
+            self._reference(setting),
+        )
         values = {key: self._values(own, key) for key in self.keys}
         comparisons = {
             key: compare(values[key], self._values(reference.findings, key), FIGURES[key].better < 0)
@@ -123,6 +146,15 @@ class Results:
         vbench = {**aggregates(scores), **scores} if scores else {}
         means = {key: estimate(values[key]) for key in self.keys}
         return Column(setting, own, reference.setting if reference else None, means, comparisons, vbench)
+
+    def _reference(self, setting: Setting) -> Column | None:
+        """The first setting of its own length and backbone; failing any other of those, of its length, or of all."""
+        others = [other for other in self._settings if other is not setting]
+        for shared in (("Length", "Backbone"), ("Length",)):
+            peers = {s.digest for s in others if all(s.made_on[key] == setting.made_on[key] for key in shared)}
+            if peers:
+                return next((column for column in self.columns if column.setting.digest in peers), None)
+        return next(iter(self.columns), None)
 
     def _values(self, findings: Sequence[tuple[Take, Findings]], key: str) -> np.ndarray:
         values = np.full((len(self._scripts), len(self._seeds)), np.nan)
@@ -147,19 +179,45 @@ class Results:
     def _vbench(self) -> dict[str, list[str]]:
         rows = {}
         for name in ("total", "quality", "semantic", *DIMENSIONS):
-            values = [column.vbench.get(name) for column in self.columns]
-            if any(value is not None for value in values):
-                rows[name.replace("_", " ")] = [f"{100 * v:.2f}" if isinstance(v, float) else "n/a" for v in values]
+            if any(name in column.vbench for column in self.columns):
+                rows[name.replace("_", " ")] = [column.score(name) for column in self.columns]
         return rows
 
-    def _sample(self, script: Script) -> tuple[Take, list[Image.Image]]:
+    def _made_on(self) -> dict[str, list[str]]:
+        facts = [column.setting.made_on for column in self.columns]
+        return {name: [own[name] for own in facts] for name in facts[0]}
+
+    def _published(self, column: Column) -> Mapping[str, float]:
+        return self._paper.scores.get(column.setting.name, {}) if self._paper else {}
+
+    def _beside_paper(self) -> dict[str, list[tuple[str, str]]]:
+        """For each figure that the paper gives, ours and its in every column."""
+        rows = {}
+        for key in dict.fromkeys(key for column in self.columns for key in self._published(column)):
+            name = FIGURES[key].label if key in FIGURES else f"VBench {key.replace('_', ' ')}"
+            rows[name] = [(c.score(key), str(self._published(c).get(key, "n/a"))) for c in self.columns]
+        return rows
+
+    def _videos(self) -> dict[Script, list[list[Take]]]:
+        """Under each prompt, every setting's seeds."""
+        videos: dict[Script, list[list[Take]]] = {script: [[] for _ in self.columns] for script in self._scripts}
+        for place, column in enumerate(self.columns):
+            for take, _ in column.findings:
+                videos[take.script][place].append(take)
+        return videos
+
+    def _link(self, take: Take) -> str:
+        """Relative, so that the folder can be moved."""
+        return take.video.relative_to(self._output).as_posix()
+
+    def _sample(self, script: Script) -> list[tuple[Take, Image.Image]]:
         """The stills of a prompt's first seed, in every setting."""
         takes = [next(take for take, _ in column.findings if take.script == script) for column in self.columns]
         strips = []
         for take in takes:
             with Image.open(take.strip) as strip:
                 strips.append(strip.copy())
-        return takes[0], strips
+        return list(zip(takes, strips, strict=True))
 
     def _summary(self, column: Column) -> dict[str, Any]:
         figures = {}
@@ -167,9 +225,14 @@ class Results:
             mean, comparison = column.means.get(key), column.comparisons.get(key)
             entry = asdict(mean) if mean else {"mean": None, **asdict(column.findings[0][1].figures[key])}  # type: ignore[arg-type]
             figures[key] = entry | (asdict(comparison) if comparison else {}) | {"approximates": figure.approximates}
+        video, published = column.setting.video, self._published(column)
         return {
             "name": column.setting.name,
             "flags": column.setting.flags,
+            "backbone": video.backbone.name,
+            "size": video.size,
+            "frames": video.frames,
+            "paper": {"source": CREDIT, "figures": published} if published else None,
             "compared_with": column.reference.name if column.reference else None,
             "figures": figures,
             "vbench": {
@@ -184,8 +247,8 @@ class Results:
             sheet.writerow(["setting", "prompt", "seed", "video", *FIGURES])
             for take, found in self.done:
                 figures = ["" if isinstance(value, Missing) else value for value in found.figures.values()]
-                video = take.video.relative_to(self._output).as_posix()
-                sheet.writerow([_inert(take.setting.name), _inert(take.script.text), take.seed, video, *figures])
+                texts = _inert(take.setting.name), _inert(take.script.text)
+                sheet.writerow([*texts, take.seed, self._link(take), *figures])
 
 
 def _inert(text: str) -> str:

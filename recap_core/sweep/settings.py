@@ -28,6 +28,12 @@ class Setting:
         return self.video.frames / self.video.backbone.fps
 
     @property
+    def made_on(self) -> dict[str, str]:
+        """What a report says of it."""
+        size = "{}x{}".format(*self.video.size)
+        return {"Backbone": self.video.backbone.name, "Size": size, "Length": f"{self.seconds:.4g} s"}
+
+    @property
     def weights(self) -> ModelSpec:
         """Equal for settings that can share loaded models."""
         return replace(self.models, scorer=ScorerSpec())

@@ -1,18 +1,12 @@
-"""Studies, and what makes two settings the same."""
+"""What makes two settings the same."""
 
 from pathlib import Path
 
 import pytest
 
 from recap_core.cli.settings import parse_settings
-from recap_core.cli.studies import STUDIES
 from recap_core.errors import RecapError
 from tests.sweep.command import common
-
-
-@pytest.mark.parametrize("study", STUDIES)
-def test_every_study_is_valid(study):
-    assert [setting.name for setting in parse_settings(STUDIES[study], common())] == list(STUDIES[study])
 
 
 def test_a_setting_overrides_the_length_and_counts_a_file_by_its_contents(tmp_path):
