@@ -10,16 +10,16 @@ from comfy_api.latest import InputImpl, io, ui
 from comfy_execution.graph_utils import ExecutionBlocker
 
 from ..recap_core.chain.export import FORMATS, SUFFIXES, Result, export
-from ..recap_core.chain.footage import Footage
 from ..recap_core.chain.rates import MAX_FPS
 from ..recap_core.chain.sound import Sound
+from ..recap_core.chain.source import Source
 from ..recap_core.errors import RecapError
-from .host.enhancers import ModelInterpolator, flow_interpolator, host_upscaler
+from .host.enhancers import ModelInterpolator, decoded_run, flow_interpolator, host_upscaler
 from .host.flow import flow_inputs
 from .host.outputs import listing, numbered_output, workflow_tags
 from .host.progress import Progress
 from .host.videos import TempVideos, read_video
-from .sockets import CATEGORY
+from .sockets import CATEGORY, RunSocket
 
 PREVIEW_INTERVAL = 0.5  # seconds
 _videos = TempVideos()
@@ -65,6 +65,10 @@ class ExportVideo(io.ComfyNode):
                 io.MultiType.Input(multiplier, [io.Int], advanced=True),
                 *flow_inputs("dis"),
                 io.Audio.Input("audio", optional=True, tooltip="In place of the video's sound, cut or padded to fit."),
+                RunSocket.Input(
+                    "run", optional=True, tooltip="Decoded afresh, for a master. 'video' then gives only the sound."
+                ),
+                io.Vae.Input("vae", optional=True, tooltip="For 'run'."),
                 io.Float.Input(
                     "fps",
                     default=0.0,
@@ -106,24 +110,28 @@ class ExportVideo(io.ComfyNode):
         upscale_model: Any = None,
         interp_model: Any = None,
         audio: Any = None,
+        run: Any = None,
+        vae: Any = None,
         fps: float = 0,
         format: str = "h264",
         filename_prefix: str = "",
         **flow: Any,
     ) -> io.NodeOutput:
-        if video is None:
-            raise RecapError("Connect a video.")
+        if (video is None and run is None) or (run is None) != (vae is None):
+            raise RecapError("Connect a video, or both a run and its VAE.")
         prefix, suffix = filename_prefix.strip(), SUFFIXES[format]
         if not prefix and not suffix:
             raise RecapError("PNGs cannot be passed on as a video. Give a filename_prefix, or choose another format.")
-        reader = read_video(video)
-        footage = Footage.of_video(reader)
-        sound = Sound.of_audio(audio["waveform"][0], audio["sample_rate"]) if audio else Sound.of_video(reader)
+        reader = None if video is None else read_video(video)
+        source = Source.of_video(reader) if reader and run is None else decoded_run(run, vae)
+        sound = (
+            Sound.of_audio(audio["waveform"][0], audio["sample_rate"]) if audio else reader and Sound.of_video(reader)
+        )
         upscaler = None if upscale_model is None else host_upscaler(upscale_model)
-        rate = fps or footage.fps * Fraction(multiplier).limit_denominator(1001)
-        result = Result.of(footage, rate, scale or (upscaler.scale if upscaler else 1))
+        rate = fps or source.fps * Fraction(multiplier).limit_denominator(1001)
+        result = Result.of(source, rate, scale or (upscaler.scale if upscaler else 1))
         interpolator = None
-        if result.fps != footage.fps:
+        if result.fps != source.fps:
             interpolator = flow_interpolator(**flow) if interp_model is None else ModelInterpolator(interp_model)
         progress, posters = Progress(result.frame_count, PREVIEW_INTERVAL), []
 
@@ -135,7 +143,7 @@ class ExportVideo(io.ComfyNode):
         saved = numbered_output(prefix, suffix, result.width, result.height) if prefix else None
         with nullcontext((saved, InputImpl.VideoFromFile(str(saved)))) if saved else _videos.new() as (path, made):
             export(
-                footage,
+                source,
                 path,
                 result,
                 format,

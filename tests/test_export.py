@@ -12,8 +12,8 @@ from safetensors.torch import save_file
 
 from recap_core.chain import upscale
 from recap_core.chain.export import Result, export
-from recap_core.chain.footage import Footage
 from recap_core.chain.sound import Sound
+from recap_core.chain.source import Source
 from recap_core.chain.splice import add_sound
 from recap_core.chain.upscale import Upscaler, load_upscaler
 from recap_core.cli import main
@@ -41,9 +41,9 @@ def test_a_partial_and_a_finished_video_hold_the_workflow(tmp_path):
 
 
 def write(video, path, kind="h264", fps=None, scale=1, **choices):
-    footage = Footage.of_video(video)
+    source = Source.of_video(video)
     choices = {"sound": Sound.of_video(video), "interpolator": blend} | choices
-    export(footage, path, Result.of(footage, fps, scale), kind, **choices)
+    export(source, path, Result.of(source, fps, scale), kind, **choices)
     return path
 
 
@@ -70,8 +70,8 @@ def levels(frame):
 def test_masters_hold_ten_bits_of_bt709(tmp_path, kind, name, pixels):
     colours = torch.tensor([[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1], [0, 0, 0]])[:, None, None]
     ramp = torch.linspace(0.5, 0.5 + 32 / 876, 64)[:, None]
-    footage = Footage(64, 64, Fraction(24), 6, lambda: [part.expand(64, 64, 3) for part in (*colours, ramp)])
-    export(footage, tmp_path / name, Result.of(footage), kind, metadata=TAGS)
+    source = Source(64, 64, Fraction(24), 6, lambda: [part.expand(64, 64, 3) for part in (*colours, ramp)])
+    export(source, tmp_path / name, Result.of(source), kind, metadata=TAGS)
     with av.open(tmp_path / name) as container:
         codec, frames = container.streams.video[0].codec_context, list(container.decode(video=0))
         assert (codec.colorspace, codec.color_primaries, codec.color_trc, codec.color_range) == (1, 1, 1, 1)
@@ -217,3 +217,13 @@ def test_the_command_refuses(folder, capsys, words, message):
     before = set(folder.iterdir())
     assert main(["export", "v.mp4", "--output", "out.mp4", *words.split()]) == 2
     assert message in capsys.readouterr().err and set(folder.iterdir()) == before
+
+
+def test_a_run_is_decoded_afresh(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    words = ["--backbone=mini", "--flow=dis", "--seconds=1.25", "--prompt=night, empty", "--save-run=a.run"]
+    assert main(["generate", *words, "--output=a.mp4"]) == 0
+    assert main(["export", "a.run", "--output=a.mov"]) == main(["export", "a.run", "--output=b.mp4"]) == 0
+    assert packets(tmp_path / "b.mp4") == packets(tmp_path / "a.mp4")
+    master, video = (np.stack(list(VideoReader(tmp_path / name))).astype(int) for name in ("a.mov", "a.mp4"))
+    assert len(master) == 20 and np.abs(master - video).mean() < 2

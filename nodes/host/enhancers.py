@@ -1,4 +1,4 @@
-"""The host's upscale and interpolation models, and optical flow, as an export takes them."""
+"""The host's VAE, upscale and interpolation models, and optical flow, as an export takes them."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,12 +11,22 @@ from torch import Tensor
 
 from ...recap_core.chain.interpolate import FlowInterpolation
 from ...recap_core.chain.rates import Interpolator
+from ...recap_core.chain.source import Source
 from ...recap_core.chain.upscale import Upscaler, check_rgb
+from ...recap_core.runs import Run
+from ...recap_core.vae.parking import parkings
 from .flow import open_flow
-from .helpers import load_helpers
+from .helpers import helper_patcher, load_helpers
 from .progress import check_cancelled
+from .vaes import host_decoder
 
 FLOW_MEMORY = 2**31  # RAFT on one pair at the flow's largest size, and the look-ups
+
+
+def decoded_run(run: Run, vae: Any) -> Source:
+    patcher = helper_patcher(decoder := host_decoder(vae))
+    needs = parkings(decoder, run.video.grid.latent_size, 1)[0]
+    return Source.of_run(run, decoder, lambda: load_helpers([patcher], needs.kept + needs.work))
 
 
 def host_upscaler(model: Any) -> Upscaler:

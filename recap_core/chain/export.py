@@ -18,10 +18,10 @@ from ..errors import RecapError, check_range
 from ..files.names import check_free
 from ..video.backlog import Backlog
 from ..video.formats import H264, H265, PRORES, Encoder, Format, finished_file
-from .footage import Footage
 from .images import OnFrames, check_numbers, to_frames
 from .rates import Interpolator, exact_rate, retimed
 from .sound import Sound, prepare_sound
+from .source import Source
 from .splice import can_copy, sound_muxer, splice
 from .upscale import Upscaler, resized, upscaled
 
@@ -41,21 +41,21 @@ class Result:
     frame_count: int
 
     @classmethod
-    def of(cls, footage: Footage, fps: Fraction | float | None = None, scale: float = 1) -> "Result":
-        """As long as the footage, to the nearest frame."""
+    def of(cls, source: Source, fps: Fraction | float | None = None, scale: float = 1) -> "Result":
+        """As long as the source, to the nearest frame."""
         check_range("The scale", scale, 0, MAX_SIDE)
-        width, height = (round(side * scale) for side in (footage.width, footage.height))
+        width, height = (round(side * scale) for side in (source.width, source.height))
         if not 2 <= min(width, height) <= max(width, height) <= MAX_SIDE:
             raise RecapError(f"The result would be {width}x{height}; a side can be 2 to {MAX_SIDE}. Change the scale.")
-        rate = exact_rate(footage.fps if fps is None else fps)
-        return cls(width, height, rate, max(1, round(footage.frame_count * rate / footage.fps)))
+        rate = exact_rate(source.fps if fps is None else fps)
+        return cls(width, height, rate, max(1, round(source.frame_count * rate / source.fps)))
 
-    def is_like(self, footage: Footage) -> bool:
-        return (self.width, self.height, self.fps) == (footage.width, footage.height, footage.fps)
+    def is_like(self, source: Source) -> bool:
+        return (self.width, self.height, self.fps) == (source.width, source.height, source.fps)
 
 
 def export(
-    footage: Footage,
+    source: Source,
     path: Path,
     result: Result,
     kind: str = "h264",
@@ -70,15 +70,15 @@ def export(
     """Write `path` whole, or not at all. H.264 that needs no change is copied. A new rate needs an `interpolator`."""
     form, metadata = FORMATS[kind], metadata or {}
     check_free(path, overwrite and form is not None)  # a folder may hold anything, so it is never replaced
-    unchanged = upscaler is None and result.is_like(footage)
+    unchanged = upscaler is None and result.is_like(source)
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=path.parent, prefix=".") as scratch, torch.no_grad():
         seconds = result.frame_count / result.fps
         track = prepare_sound(sound, seconds, Path(scratch), form.container if form else "wav")
-        if unchanged and form is H264 and footage.video and can_copy(footage.video):
-            splice([footage.video], track, path, metadata)
+        if unchanged and form is H264 and source.video and can_copy(source.video):
+            splice([source.video], track, path, metadata)
             return
-        frames = footage.frames() if unchanged else _changed(footage, result, upscaler, interpolator)
+        frames = source.frames() if unchanged else _changed(source, result, upscaler, interpolator)
         sink = _file(path, form, result, track, metadata) if form else _folder(path, Path(scratch), track, metadata)
         try:
             with sink as write, closing(Backlog()) as backlog:
@@ -93,17 +93,17 @@ def export(
 
 
 def _changed(
-    footage: Footage, result: Result, upscaler: Upscaler | None, interpolator: Interpolator | None
+    source: Source, result: Result, upscaler: Upscaler | None, interpolator: Interpolator | None
 ) -> Iterable[Tensor]:
     """Upscaling comes first, so that the costlier model sees each original frame once and no others."""
-    frames: Iterable[Tensor] = (frame if frame.is_floating_point() else frame / 255 for frame in footage.frames())
+    frames: Iterable[Tensor] = (frame if frame.is_floating_point() else frame / 255 for frame in source.frames())
     if upscaler:
         frames = _checked(upscaled(frames, upscaler))
     frames = (resized(frame, result.width, result.height) for frame in frames)
-    if result.fps == footage.fps:
+    if result.fps == source.fps:
         return frames
     assert interpolator is not None
-    return retimed(frames, footage.fps / result.fps, result.frame_count, interpolator)
+    return retimed(frames, source.fps / result.fps, result.frame_count, interpolator)
 
 
 def _checked(frames: Iterable[Tensor]) -> Iterator[Tensor]:

@@ -2,17 +2,22 @@
 
 import argparse
 from fractions import Fraction
+from pathlib import Path
 
 from ..chain.export import FORMATS, SUFFIXES, Result, export
-from ..chain.footage import Footage
 from ..chain.interpolate import FlowInterpolation
 from ..chain.sound import Sound
+from ..chain.source import Source
 from ..chain.splice import read_tags
 from ..chain.upscale import load_upscaler
 from ..devices import pick_device
 from ..errors import RecapError
-from ..job.load import load_flow
+from ..files import read_tensors
+from ..hub import WAN_VAE
+from ..job.load import device_and_dtype, load_flow
+from ..runs import Run
 from ..spec.models import FlowSpec
+from ..vae.stream import build_decoder
 from ..video.reader import VideoReader
 from . import options
 from .outputs import add_overwrite_option, check_outputs
@@ -35,8 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--audio", type=options.path, metavar="FILE", help="cut or padded to the video (default: the video's sound)")
     add("--upscale-model", type=options.path, metavar="FILE", help="such as Real-ESRGAN")
     add("--scale", type=float, metavar="X", help="default: the upscale model's own, or 1")
+    add("--vae", type=options.path, metavar="FILE", help="for a run (default: the one that it was made with)")
     add_overwrite_option(parser)
-    options.add_device_options(parser, dtype=False)
+    options.add_device_options(parser)
     options.add_flow_options(parser)
 
 
@@ -50,27 +56,39 @@ def run(args: argparse.Namespace) -> None:
         path = path.parent / (path.name + suffix)
     if not suffix and path.exists():
         raise RecapError(f"{path} exists. PNGs go into a new folder, so choose another name.")
-    inputs = (args.video, args.audio, args.upscale_model, args.flow_weights)
+    inputs = (args.video, args.audio, args.upscale_model, args.flow_weights, args.vae)
     check_outputs(path, overwrite=args.overwrite, inputs=inputs)
 
-    device, video = pick_device(args.device), VideoReader(args.video)
-    footage, sound = Footage.of_video(video), Sound.of_file(args.audio) if args.audio else Sound.of_video(video)
+    device, sound = pick_device(args.device), Sound.of_file(args.audio) if args.audio else None
+    source = _open(args)
+    sound = sound or (source.video and Sound.of_video(source.video))
     upscaler = load_upscaler(args.upscale_model, device) if args.upscale_model else None
-    result = Result.of(footage, args.fps, args.scale or (upscaler.scale if upscaler else 1))
+    result = Result.of(source, args.fps, args.scale or (upscaler.scale if upscaler else 1))
     interpolator = None
-    if result.fps != footage.fps:
+    if result.fps != source.fps:
         interpolator = FlowInterpolation(load_flow(options.flow_spec(args, FlowSpec("dis")), device), device)
     with progress_bar(result.frame_count, "frame") as bar:
         export(
-            footage,
+            source,
             path,
             result,
             kind,
             upscaler=upscaler,
             interpolator=interpolator,
             sound=sound,
-            metadata=read_tags(video),
+            metadata=source.video and read_tags(source.video),
             on_frames=lambda *_: bar.update(),
             overwrite=args.overwrite,
         )
     print(f"{path}: {result.frame_count} frames of {result.width}x{result.height} at {float(result.fps):g} fps.")
+
+
+def _open(args: argparse.Namespace) -> Source:
+    if not args.video.is_dir():
+        if args.vae:
+            raise RecapError(f"--vae decodes a run's folder, and {args.video.name} is not one.")
+        return Source.of_video(VideoReader(args.video))
+    stored = Run.load(args.video)
+    vae = args.vae or stored.model_spec.vae or stored.video.backbone.vae or WAN_VAE
+    vae = vae if isinstance(vae, Path) else vae.fetch("the VAE")
+    return Source.of_run(stored, build_decoder(read_tensors(vae), *device_and_dtype(args.device, args.dtype), vae.name))

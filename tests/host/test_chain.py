@@ -261,3 +261,15 @@ def test_a_multiplier_from_an_int_makes_a_smoother_video_for_save_video(server, 
     }
     result = VideoReader(save(server, graph, ["smooth", 0])[1])
     assert (result.frame_count, result.width, result.height, result.fps) == (40, 96, 64, 32)
+
+
+def test_a_run_is_exported_from_its_latents(server, graph):
+    graph = change(graph, "sampler", seconds=1)
+    slot = server.get("/object_info/RecapAutoregressiveSampler")["RecapAutoregressiveSampler"]["output"].index(
+        "RECAP_RUN"
+    )
+    graph["export"] = server.node(EXPORT, run=["sampler", slot], vae=["vae", 0], format="png", filename_prefix="master")
+    graph["decoded"] = server.node("VAEDecode", samples=["sampler", 1], vae=["vae", 0])
+    expected = to_frames(server.value(graph, ["decoded", 0]))[:16].astype(int)
+    made = np.stack([read_image(path)[..., :3] for path in sorted(server.base.glob("output/master_*/*.png"))])
+    assert np.abs(made - expected).max() <= 1
