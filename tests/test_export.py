@@ -74,7 +74,7 @@ def test_masters_hold_ten_bits_of_bt709(tmp_path, kind, name, pixels):
     export(source, tmp_path / name, Result.of(source), kind, metadata=TAGS)
     with av.open(tmp_path / name) as container:
         codec, frames = container.streams.video[0].codec_context, list(container.decode(video=0))
-        assert (codec.colorspace, codec.color_primaries, codec.color_trc, codec.color_range) == (1, 1, 1, 1)
+        assert (codec.colorspace, codec.color_primaries, codec.color_trc, frames[0].color_range) == (1, 1, 1, 1)
     coded = [[np.frombuffer(plane, np.uint16)[0] for plane in frame.planes] for frame in frames[:5]]
     standard = [[250, 409, 960], [691, 167, 105], [127, 960, 471], [940, 512, 512], [64, 512, 512]]
     assert frames[0].format.name == pixels and np.abs(np.array(coded, int) - standard).max() <= 1

@@ -21,6 +21,7 @@ from tests.test_rates import scene
 pytestmark = pytest.mark.host
 
 EXPORT = "RecapUpscaleInterpolate"
+NEAR_32 = pytest.approx(32, rel=1e-4)  # Save Video in ComfyUI 0.12.1 rounds times to a clock of its own
 UPSCALER = "RealESRGAN_x4plus.safetensors"
 
 
@@ -106,7 +107,7 @@ def test_raft_interpolates(server, source):
     ours(server.file("input/short.mp4"), numbered(3))
     smooth = server.node(EXPORT, video=["load", 0], multiplier=2, flow="raft", flow_iterations=1)
     result = save(server, change(source, "load", file="short.mp4") | {"smooth": smooth}, ["smooth", 0])[1]
-    assert VideoReader(result).fps == 32 and numbers(VideoReader(result))[::2] == [0, 1, 2]
+    assert VideoReader(result).fps == NEAR_32 and numbers(VideoReader(result))[::2] == [0, 1, 2]
 
 
 def test_cancel_stops_it_and_leaves_no_file(server, source):
@@ -143,7 +144,7 @@ def test_at_their_defaults_the_whole_video_goes_through_with_its_rate_and_sound(
     graph = between(server, graph, "ImageScaleBy", image=["frames", 0], scale_by=2)
     run, path = save(server, graph, ["add", 0])
     result = VideoReader(path)
-    assert (result.width, result.fps) == (96, 32) and numbers(result) == 5 * list(range(40))
+    assert (result.width, result.fps) == (96, NEAR_32) and numbers(result) == 5 * list(range(40))
     assert packets(path, "audio") == packets(server.file("input/long.mp4"), "audio")
     assert [done for node, done, _ in run.progress if node == "add"][-1] == 200
     assert "add" in save(server, graph, ["add", 0])[0].cached
@@ -260,7 +261,7 @@ def test_a_multiplier_from_an_int_makes_a_smoother_video_for_save_video(server, 
         "smooth": server.node(EXPORT, video=["load", 0], upscale_model=["model", 0], multiplier=["two", 0]),
     }
     result = VideoReader(save(server, graph, ["smooth", 0])[1])
-    assert (result.frame_count, result.width, result.height, result.fps) == (40, 96, 64, 32)
+    assert (result.frame_count, result.width, result.height, result.fps) == (40, 96, 64, NEAR_32)
 
 
 def test_a_run_is_exported_from_its_latents(server, graph):
