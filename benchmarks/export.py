@@ -97,7 +97,7 @@ def prepare(clip: Path, folder: Path, seconds: int, size: str) -> str:
 
 
 def memory(server: Server, clip: Path, folder: Path, jobs: dict[str, Job]) -> None:
-    videos = [prepare(clip, folder, seconds, "160x96") for seconds in (18, 180)]
+    videos = [prepare(clip, folder, seconds, "96x64") for seconds in (18, 180)]
     for name, job in jobs.items():
         node = [round(of_node(server, video, job.node).megabytes) for video in videos]
         command = [round(of_command(f"{video} {job.command}", folder).megabytes) for video in videos if job.command]

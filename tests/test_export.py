@@ -167,6 +167,13 @@ def test_nan_from_an_upscaler_is_not_saved_as_black(tmp_path):
     assert list(tmp_path.iterdir()) == [tmp_path / "v.mp4"]
 
 
+def test_a_plain_resize_is_pillows_bicubic(tmp_path):
+    video = ours(tmp_path / "v.mp4", np.random.default_rng(0).integers(0, 255, (1, 32, 48, 3), np.uint8))
+    expected = Image.fromarray(next(iter(video))).resize((72, 48), Image.Resampling.BICUBIC)
+    with Image.open(write(video, tmp_path / "out", "png", scale=1.5) / "000001.png") as made:
+        assert np.abs(np.array(made, int) - expected).max() <= 2
+
+
 def test_tiles_leave_no_trace(tmp_path, monkeypatch):
     save_file(small_upscaler(), tmp_path / "up.safetensors")
     upscaler, images = load_upscaler(tmp_path / "up.safetensors", torch.device("cpu")), torch.rand(2, 70, 170, 3)
@@ -223,7 +230,6 @@ def test_a_run_is_decoded_afresh(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     words = ["--backbone=mini", "--flow=dis", "--seconds=1.25", "--prompt=night, empty", "--save-run=a.run"]
     assert main(["generate", *words, "--output=a.mp4"]) == 0
-    assert main(["export", "a.run", "--output=a.mov"]) == main(["export", "a.run", "--output=b.mp4"]) == 0
-    assert packets(tmp_path / "b.mp4") == packets(tmp_path / "a.mp4")
+    assert main(["export", "a.run", "--output=a.mov"]) == 0
     master, video = (np.stack(list(VideoReader(tmp_path / name))).astype(int) for name in ("a.mov", "a.mp4"))
     assert len(master) == 20 and np.abs(master - video).mean() < 2

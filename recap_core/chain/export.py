@@ -96,20 +96,22 @@ def _changed(
     source: Source, result: Result, upscaler: Upscaler | None, interpolator: Interpolator | None
 ) -> Iterable[Tensor]:
     """Upscaling comes first, so that the costlier model sees each original frame once and no others."""
-    frames: Iterable[Tensor] = (frame if frame.is_floating_point() else frame / 255 for frame in source.frames())
-    if upscaler:
-        frames = _checked(upscaled(frames, upscaler))
+    frames = _checked(upscaled(map(_floats, source.frames()), upscaler)) if upscaler else source.frames()
     frames = (resized(frame, result.width, result.height) for frame in frames)
     if result.fps == source.fps:
         return frames
     assert interpolator is not None
-    return retimed(frames, source.fps / result.fps, result.frame_count, interpolator)
+    return retimed(map(_floats, frames), source.fps / result.fps, result.frame_count, interpolator)
 
 
 def _checked(frames: Iterable[Tensor]) -> Iterator[Tensor]:
     for frame in frames:
         check_numbers(frame)
-        yield frame
+        yield frame.float()
+
+
+def _floats(frame: Tensor) -> Tensor:
+    return frame if frame.is_floating_point() else frame / 255
 
 
 @contextmanager

@@ -37,12 +37,12 @@ class Source:
         backbone = run.video.backbone
         count = min(run.video.frames, backbone.frames_before(run.blocks))
         if count < 1:
-            raise RecapError("The run has no finished block yet. Continue it first.")
+            raise RecapError(f"{run.name} has no finished block yet. Continue it first.")
 
         def frames() -> Iterator[Tensor]:
             stream = None
-            for block in run.latents.split(backbone.block, 1):
-                for index, latents in enumerate(block.split(1, 1)):
+            for kept in run.kept:
+                for index, latents in enumerate(kept.read().latents.split(1, 1)):
                     load()
                     if stream is None or (index == 0 and isinstance(backbone, HeliosBackbone)):
                         stream = DecoderStream(decoder)
