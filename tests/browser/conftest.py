@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 from safetensors.torch import save_file
 
 from recap_core.video.reader import VideoReader
+from tests import golden_cases as golden
 from tests.browser.editor import Editor
 from tests.host.conftest import server  # noqa: F401
 from tests.host.server import Server
@@ -38,6 +39,7 @@ def own_frontend(server):  # noqa: F811
     Image.fromarray(list(VideoReader(server.file("input/sample.mp4")))[-1]).save(server.file("input/sample.png"))
     shutil.copy(server.file("input/sample.png"), server.file("input/example.png"))  # ComfyUI ships one of that name
     save_file(small_upscaler(), server.file("models/upscale_models/sample.safetensors"))
+    save_file(golden.weights(), server.file("models/diffusion_models/wan2.1_t2v_14B_fp8_scaled.safetensors"))
     return server
 
 

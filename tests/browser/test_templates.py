@@ -9,6 +9,8 @@ from tests.host.workflows import TEMPLATES
 
 pytestmark = pytest.mark.host
 
+SAVERS = ("SaveVideo", "RecapUpscaleInterpolate")
+
 
 def saved_videos(editor, outputs):
     files = (file for output in outputs.values() for file in output.get("images", ()))
@@ -27,7 +29,7 @@ def test_a_template_runs_and_reopens_as_it_was_saved(editor, name):
     editor.open_template(name)
     prompt, outputs = editor.do("prompt"), editor.queue()
     videos = saved_videos(editor, outputs)
-    assert len(videos) >= sum(node["class_type"] == "SaveVideo" for node in prompt.values()) > 0
+    assert len(videos) >= sum(node["class_type"] in SAVERS for node in prompt.values()) > 0
     assert all(next(iter(VideoReader(path))).std() > 5 for path in videos)
     players = editor.page.locator(".recap-transport")
     expect(players).to_have_count(sum(node["class_type"] == "RecapBankVisualizer" for node in prompt.values()))

@@ -16,7 +16,7 @@ def read_template(name):
 def named_values(schema, values, prefix=""):
     """Take saved widget values, which are positional, off the list `values`, each with its input's name."""
     for name, (socket_type, *details) in (schema.get("required", {}) | schema.get("optional", {})).items():
-        if values and (isinstance(socket_type, list) or socket_type in WIDGETS):
+        if values and (isinstance(socket_type, list) or socket_type.split(",")[0] in WIDGETS):
             options, value = details[0] if details else {}, values.pop(0)
             yield prefix + name, value
             if options.get("control_after_generate"):
