@@ -86,7 +86,11 @@ window.actions = {
   announce: (type, detail) => app.api.dispatchEvent(new CustomEvent(type, { detail })),
   open: (workflow, name) => app.loadGraphData(workflow, true, true, name).then(() => {}),
   workflow: () => JSON.parse(JSON.stringify(app.graph.serialize())),
-  prompt: async () => (await app.graphToPrompt()).output,
+  async prompt() {
+    const { output } = await app.graphToPrompt();
+    for (const { inputs } of Object.values(output)) delete inputs["video-preview"]; // there once Load Video's has loaded
+    return output;
+  },
   command: (name) => app.extensionManager.command.execute(name),
   setting: (name, value) => app.extensionManager.setting.set(name, value),
 };
