@@ -1,4 +1,4 @@
-"""The times in docs/directing.md. From the project's folder: python -m benchmarks.directing"""
+"""What timelines, journals and starts cost. From the project's folder: python -m benchmarks.directing"""
 
 import tempfile
 import time
@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 from recap_core.files import read_tensors
+from recap_core.files.blocks import BlockRecord, block_path
 from recap_core.generate import generate
 from recap_core.geometry import LATENT_CHANNELS, PATCH, Grid, frames_in
 from recap_core.journal import Journal
@@ -18,7 +19,7 @@ from recap_core.mini.model import load_models, prompt_embeds
 from recap_core.pins import carry_bank
 from recap_core.presets import MINI
 from recap_core.request import Models, Prompt, Request
-from recap_core.runs import Run, write_block
+from recap_core.runs import Run
 from recap_core.start import build_encoder, start_from
 from recap_core.video.reader import VideoReader
 
@@ -61,7 +62,7 @@ def full_size_journal(folder: Path, blocks: int = 20) -> None:
     tiles = dict(enumerate(torch.zeros(grid.tokens, PATCH, PATCH, 3, dtype=torch.uint8)))
     with timed("\njournalling at 832x480", blocks):
         for index in range(blocks):
-            write_block(folder, index, latents, scores, tiles)
+            BlockRecord(latents, scores, tiles).write(block_path(folder, index))
 
 
 if __name__ == "__main__":

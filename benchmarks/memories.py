@@ -26,12 +26,12 @@ from recap_core.model.cache import KVCache
 from recap_core.model.skeleton import WanShape
 from recap_core.novelty.admission import ADMISSIONS, ScorerParts, open_admission
 from recap_core.novelty.flow import Raft, dis, fetch_raft, load_raft
-from recap_core.novelty.inspect import score_pictures
 from recap_core.novelty.scorer import NoveltySettings
 from recap_core.presets import BACKBONES, MINI, SELF_FORCING
 from recap_core.request import Models, Prompt, Request
 from recap_core.rollout import rollout
 from recap_core.video.reader import VideoReader
+from recap_core.visual.inspect import score_pictures
 from tests import golden_cases as golden
 
 # A twelfth of the real width and of the real tokens, which keeps self-attention in proportion to the linear layers.

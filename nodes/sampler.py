@@ -147,7 +147,7 @@ class AutoregressiveSampler(io.ComfyNode):
             prompts,
             begins,
             pins,
-            source=footage and Restyle(footage, strength),
+            source=Restyle(footage, strength) if footage else None,
             open_encoder=partial(host_encoder, vae, video),
             on_frame=check_cancelled,
         )

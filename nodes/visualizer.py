@@ -15,10 +15,10 @@ from ..recap_core.errors import RecapError, check_range
 from ..recap_core.geometry import FPS, MAX_SECONDS
 from ..recap_core.memory.policy import MAX_BANK_FRAMES
 from ..recap_core.novelty.flow import RAFT_ITERATIONS
-from ..recap_core.novelty.inspect import at_native_size, native_size, score_pictures, trace_scores
 from ..recap_core.trace import Trace
 from ..recap_core.video.reader import VideoReader
 from ..recap_core.video.writer import VideoWriter
+from ..recap_core.visual.inspect import at_native_size, native_size, score_pictures, trace_scores
 from ..recap_core.visual.painter import BankPainter
 from ..recap_core.visual.report import check_length, write_film, write_report
 from .host.helpers import load_helpers

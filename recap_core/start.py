@@ -12,7 +12,7 @@ from .errors import RecapError
 from .geometry import FRAMES_PER_LATENT, frames_in, latent_frame_of
 from .request import Request, Source
 from .spec.video import VideoSpec
-from .vae.layers import Carry
+from .vae.carry import Carry
 from .vae.tiny import MARK
 from .vae.wan import WanEncoder, build_wan_half
 from .video.reader import VideoReader

@@ -321,8 +321,8 @@ def test_the_command_never_writes_over_its_input(words, tmp_path, capsys):
 
 
 def test_a_stopped_command_goes_on_from_its_run_alone_to_the_unbroken_video(words, tmp_path, monkeypatch, caplog):
-    def interrupt(journal, block):
-        add(journal, block)
+    def interrupt(journal, block, clip):
+        add(journal, block, clip)
         if block.index == 1:
             raise KeyboardInterrupt
 

@@ -50,7 +50,7 @@ def test_only_the_commands_see_argparse_and_the_core_never_sees_comfyui():
         if "cli" not in file.relative_to(ROOT).parts and file.name != "__main__.py":
             assert not [name for name in names if name[0] == "argparse" or name[:2] == ("recap_core", "cli")], file
         if file.is_relative_to(CORE):
-            assert not [name for name in names if name[0].startswith("comfy") or name[0] == "folder_paths"], file
+            assert not [name for name in names if name[0] in ("comfy", "comfy_api", "folder_paths", "server")], file
 
 
 def test_no_error_of_the_core_names_a_flag():

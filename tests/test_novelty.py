@@ -15,9 +15,9 @@ from torchvision.models.optical_flow import Raft_Small_Weights, raft_large
 
 from recap_core.errors import RecapError
 from recap_core.novelty import flow as flows
-from recap_core.novelty.inspect import score_pictures
 from recap_core.novelty.scorer import FlowScorer, NoveltySettings
 from recap_core.video.reader import VideoReader
+from recap_core.visual.inspect import score_pictures
 from tests.golden_cases import CPU
 from tests.scenes import film, texture
 

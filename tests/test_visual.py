@@ -11,10 +11,10 @@ from PIL import Image
 
 from recap_core.errors import RecapError
 from recap_core.geometry import Grid
-from recap_core.novelty.inspect import native_size, trace_scores
 from recap_core.trace import Trace
 from recap_core.video.reader import VideoReader
 from recap_core.video.stills import cover
+from recap_core.visual.inspect import native_size, trace_scores
 from recap_core.visual.painter import EVICTED, KEPT, BankPainter
 from recap_core.visual.report import check_length, describe, write_film, write_report
 from recap_core.visual.tiles import EMPTY

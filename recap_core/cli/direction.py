@@ -113,7 +113,7 @@ class Direction:
             args.pin_prompt,
             carry_bank(Run.load(args.carry_bank), args.carry_share) if args.carry_bank else (),
             footage,
-            footage and Restyle(footage, Restyle.strength if args.strength is None else args.strength),
+            Restyle(footage, Restyle.strength if args.strength is None else args.strength) if footage else None,
         )
         prompts = direction.cues if direction.embeds is None else [Prompt(direction.embeds)]
         check_direction(direction.video, prompts, start, direction._pins(None), direction.source)

@@ -10,9 +10,9 @@ from ..files import write_tensors
 from ..geometry import FPS
 from ..job.load import load_scorer
 from ..memory import MemorySettings
-from ..novelty.inspect import at_native_size, native_size, score_pictures, trace_scores
 from ..video.reader import VideoReader
 from ..video.writer import VideoWriter
+from ..visual.inspect import at_native_size, native_size, score_pictures, trace_scores
 from ..visual.painter import BankPainter
 from . import options
 from .outputs import add_overwrite_option, check_mp4, check_outputs

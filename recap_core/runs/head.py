@@ -123,7 +123,8 @@ def _memory(facts: dict[str, Any], backbone: Backbone) -> MemorySettings:
     if recap and strength == 1 and sink is None and not (facts["bank_frames"] or backbone.sink):
         sink = 1
     strength = 1.0 if strength is None or (recap and sink == 0) else strength
-    return MemorySettings(**dict(facts, sink_strength=strength, sink_frames=sink))
+    settled: dict[str, Any] = {"sink_strength": strength, "sink_frames": sink}
+    return MemorySettings(**facts | settled)
 
 
 def _prompt(facts: dict[str, Any], tensors: dict[str, Tensor], backbone: Backbone) -> Prompt:

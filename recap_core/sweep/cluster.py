@@ -43,7 +43,7 @@ def _knock(address: str) -> None:
             raise ValueError(address)
         socket.create_connection((place.hostname, place.port), KNOCK_SECONDS).close()
     except ValueError as error:
-        raise RecapError("--ray takes the address of a running cluster, such as 127.0.0.1:6379, or auto.") from error
+        raise RecapError("Ray needs the address of a running cluster, such as 127.0.0.1:6379, or auto.") from error
     except OSError as error:
         raise RecapError(f"Nothing answers at {address} ({error}). Start a cluster there with ray start.") from error
 

@@ -56,7 +56,7 @@ def _variance_of_mean(values: np.ndarray) -> tuple[float, float]:
     )
     freedoms = np.array([prompts, seeds, prompts * seeds])
     if parts.sum() <= parts.max():  # one factor shows no effect beyond the residue, or neither does
-        return abs(parts).max(), freedoms[abs(parts).argmax()]
+        return abs(parts).max(), float(freedoms[abs(parts).argmax()])
     return parts.sum(), max(min(prompts, seeds), parts.sum() ** 2 / (parts**2 / freedoms).sum())
 
 

@@ -49,7 +49,7 @@ class ClipWriter(VideoWriter):
                 self._container.add_stream_from_template(container.streams.video[0], opaque=True)
             packets = [packet for packet in container.demux(video=0) if packet.size]
             for packet in packets[:count]:  # no frame depends on a later one
-                packet.stream, packet.time_base = self._container.streams[0], Fraction(1 / self._fps)
+                packet.stream, packet.time_base = self._container.streams.video[0], Fraction(1 / self._fps)
                 packet.pts = packet.dts = self._joined
                 packet.duration = 1
                 self._container.mux(packet)

@@ -75,7 +75,7 @@ class VideoWriter:
     def _finish(self) -> None:
         self._encoder.flush()
 
-    def __enter__(self) -> "VideoWriter":
+    def __enter__(self: T) -> T:
         return self
 
     def __exit__(

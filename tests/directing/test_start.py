@@ -49,7 +49,9 @@ def test_given_frames_feed_the_sink_and_the_bank_like_generated_ones(models):
 @pytest.mark.parametrize(("count", "used"), [(1, [0] * 9), (3, [0] * 7 + [1, 2]), (9, range(9)), (25, range(4, 25))])
 def test_a_start_fills_whole_blocks_and_ends_with_its_last_picture(encoder, count, used):
     pictures = noise(count)
-    assert torch.equal(given(pictures, encoder), encode(encoder, (pictures[number] for number in used)))
+    assert torch.equal(
+        given(pictures, encoder), encode(encoder, (pictures[number] for number in used), len(used) // 4 + 1)
+    )
 
 
 def test_only_a_backbone_that_was_not_trained_for_it_says_so(encoder):

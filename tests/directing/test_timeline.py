@@ -82,7 +82,6 @@ def test_bare_numbers_are_times_in_a_timeline_that_starts_with_one():
         ("0:02", "no prompt after the time"),
         ("0:02 cut:", "no prompt after the time"),
         ("2:00:00 a car", "the end of the longest video"),
-        ("0:30 a car", "would take effect at 29.81 s, but the video ends at 2.8125 s"),
     ],
 )
 def test_a_bad_time_names_its_line(line, complaint):

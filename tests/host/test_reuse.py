@@ -6,13 +6,16 @@ import threading
 import time
 
 import av
+import psutil
 import pytest
 from safetensors.torch import save_file
 
+from recap_core.files.blocks import block_path
 from recap_core.runs import HEAD, Run
 from recap_core.video.reader import VideoReader
 from tests import golden_cases as golden
 from tests import small_models
+from tests.host.server import NodeError
 from tests.host.workflows import change
 
 pytestmark = pytest.mark.host
@@ -150,3 +153,43 @@ def test_pruning_spares_a_run_that_a_queued_job_needs(server, film):
     assert "Finishing" in made(server, later)[1]
     assert needed.exists() and not spare.exists() and f"Deleted the run {spare.name}" in server.log.read_text()
     assert any((server.base / "output/recap").glob("*_seed105.mp4"))
+
+
+def test_a_long_video_peaks_near_the_size_of_its_latents(server, graph):
+    """Its second block's file stands in for all later ones, so that twenty minutes need no sampling."""
+    graph = change(graph, "sampler", seed=107, seconds=1200, width=256, height=256)
+    assert server.run(graph, cancel_at=2).interrupted
+    (folder,) = runs(server, 107)
+    run = Run.load(folder)
+    for index in range(run.blocks, run.video.blocks):
+        os.link(block_path(folder, 1), block_path(folder, index))
+    process, done = psutil.Process(server.process.pid), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.005):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    video, said = made(server, graph)
+    done.set()
+    assert "Reused 1200.0 s" in said and VideoReader(video).frame_count == 1200 * 16
+    peak = (max(sizes) - sizes[0]) / (run.video.blocks * run.kept[0].read().latents.nbytes)
+    print(f"The peak was {peak:.2f} times the latents.")
+    assert peak < 1.3
+
+
+def test_the_hosts_own_start_image_is_the_videos_first_frame(server, graph):
+    graph = change(graph, "sampler", seed=108, seconds=0.5, backbone="causal-forcing-framewise")
+    if "ARVideoI2V" not in server.get("/object_info/ARVideoI2V"):
+        pytest.skip("this ComfyUI has no ARVideoI2V")
+    graph["image"] = server.node("EmptyImage", width=80, height=48, color=0xC08040)
+    graph["i2v"] = server.node(
+        "ARVideoI2V", model=["bank", 0], vae=["vae", 0], start_image=["image", 0], width=80, height=48
+    )
+    graph["encoded"] = server.node("VAEEncode", pixels=["image", 0], vae=["vae", 0])
+    started = change(graph, "sampler", model=["i2v", 0])
+    torch.testing.assert_close(server.value(started, ["sampler", 1])[:, :, :1], server.value(started, ["encoded", 0]))
+    started["start"] = server.node("RecapStartFromPicture", image=["image", 0])
+    with pytest.raises(NodeError, match="ARVideoI2V, and 'start' is connected too"):
+        server.run(change(started, "sampler", start=["start", 0]))

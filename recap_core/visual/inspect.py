@@ -10,9 +10,9 @@ from torch import Tensor
 from ..errors import RecapError
 from ..geometry import FRAMES_PER_LATENT, PATCH, frames_in
 from ..memory.bank import Bank
+from ..novelty.scorer import SPAN, Scorer
 from ..trace import Trace, TraceRecorder
 from ..video.stills import cover
-from .scorer import SPAN, Scorer
 
 NATIVE_PIXELS = 832 * 480  # what the backbones were trained on
 
