@@ -5,18 +5,22 @@ An option that was not given is None, and leaves the value of a `base` spec: a r
 
 import argparse
 import re
-from dataclasses import replace
-from typing import TypeVar
+from collections.abc import Collection
+from functools import partial
+from typing import Any, TypeVar
 
 from ..devices import DTYPES
 from ..dino import DINO_REPO
 from ..errors import RecapError, check_range
 from ..files.names import typed_path
+from ..files.own import TYPED, OwnClass, lacks_file
 from ..helios.model import backbone_of
 from ..hub import TEXT_ENCODER_REPO
-from ..memory import POLICIES
+from ..memory import POLICIES, Memory
 from ..memory.policy import BASELINE, MemorySettings
-from ..novelty.admission import ADMISSIONS
+from ..memory.recap import RecapMemory
+from ..novelty.admission import ADMISSIONS, uses_flow
+from ..novelty.rule import Scorer
 from ..presets import EVERY_BACKBONE, Backbone, HeliosBackbone
 from ..request import Tuning
 from ..spec.models import ATTENTIONS, FLOWS, FlowSpec, ModelSpec, ScorerSpec
@@ -45,6 +49,28 @@ def _text_encoder(text: str) -> str:
     return model_source(text)
 
 
+def _name_or_file(names: Collection[str], base: type, text: str) -> str:
+    if text in names:
+        return text
+    if not TYPED.fullmatch(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not one of {', '.join(names)}, or a Python file")
+    return OwnClass.read(text, base)
+
+
+def _choice_or_own(names: Collection[str], base: type) -> dict[str, Any]:
+    """An option's type. Only here does a text become the user's own code."""
+    return {"type": partial(_name_or_file, names, base), "metavar": f"{{{','.join(names)},FILE.py}}"}
+
+
+def _named(given: str | None, stored: str, flag: str) -> str:
+    if given is None and lacks_file(stored):
+        raise RecapError(
+            f"The run was made with {stored}, a class in its maker's own Python file. A run never loads code, "
+            f"so name that file again with {flag} FILE.py, if you trust it."
+        )
+    return _or(given, stored)
+
+
 def add_device_options(parser: argparse.ArgumentParser, dtype: bool = True) -> None:
     parser.add_argument("--device", help="such as cuda:1, mps or cpu (default: the GPU, if there is one)")
     if dtype:
@@ -67,7 +93,11 @@ def flow_spec(args: argparse.Namespace, base: FlowSpec | None = None) -> FlowSpe
 def add_novelty_options(parser: argparse.ArgumentParser) -> None:
     add_flow_options(parser)
     add = parser.add_argument_group("novelty").add_argument
-    add("--admission", choices=ADMISSIONS, help="flow, the paper's rule, by default; unseen keeps more of the cast")
+    add(
+        "--admission",
+        **_choice_or_own(ADMISSIONS, Scorer),
+        help="flow, the paper's rule, by default; unseen keeps more of the cast",
+    )
     add("--dino", type=model_source, metavar="DIR", help=f"for dino: a folder or a hub name (default: {DINO_REPO})")
     add("--entry-boost", action="store_true", default=None, help="favour subjects that cross the border")
     add("--every-picture", action="store_true", default=None, help="follow every frame, not one in four")
@@ -76,7 +106,7 @@ def add_novelty_options(parser: argparse.ArgumentParser) -> None:
 def scorer_spec(args: argparse.Namespace, base: ScorerSpec | None = None) -> ScorerSpec:
     base = base or ScorerSpec()
     return ScorerSpec(
-        _or(args.admission, base.admission),
+        _named(args.admission, base.admission, "--admission"),
         flow_spec(args, base.flow),
         _or(args.dino, base.dino),
         _or(args.entry_boost, base.entry_boost),
@@ -86,7 +116,7 @@ def scorer_spec(args: argparse.Namespace, base: ScorerSpec | None = None) -> Sco
 
 def idle_options(args: argparse.Namespace, scorer: ScorerSpec | None) -> list[str]:
     """A line for each novelty option that was given and can have no effect."""
-    flow = scorer is not None and scorer.admission == "flow"
+    flow = scorer is not None and uses_flow(scorer.admission)
     raft = flow and scorer is not None and scorer.flow.method == "raft"
     acts = {"admission": scorer, "dino": scorer and scorer.admission == "dino", "flow_weights": raft}
     acts |= {"flow_iterations": raft, "flow": flow, "entry_boost": flow, "every_picture": flow}
@@ -97,7 +127,7 @@ def idle_options(args: argparse.Namespace, scorer: ScorerSpec | None) -> list[st
 
 def add_memory_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("memory (counts are latent frames, of 4 frames each)").add_argument
-    add("--memory", choices=POLICIES, help="default: recap")
+    add("--memory", **_choice_or_own(POLICIES, Memory), help="default: recap")
     add("--sink-strength", type=float, metavar="X", help="default: 5 with recap; 1 is not reinforced")
     add("--bank-frames", type=float, metavar="X", help="default: 1 with recap; 0 is off")
     add("--window", type=int, metavar="N", help="sink and block included (default: the backbone's)")
@@ -107,12 +137,14 @@ def add_memory_options(parser: argparse.ArgumentParser) -> None:
 
 def _memory(args: argparse.Namespace, base: MemorySettings) -> MemorySettings:
     """RECAP's defaults hold only where it is the memory, so a rival refuses nothing but what was asked for."""
-    if args.memory not in (None, base.policy):
-        base = replace(MemorySettings() if args.memory == "recap" else BASELINE, policy=args.memory)
-    if base.policy != "recap" and args.admission not in (None, "flow"):
-        raise RecapError(f"--admission chooses what enters RECAP's bank, and the memory {base.policy} has none.")
+    policy = _named(args.memory, base.policy, "--memory")
+    is_recap = issubclass(policy.load(), RecapMemory) if isinstance(policy, OwnClass) else policy == "recap"
+    if policy != base.policy:
+        base = MemorySettings() if is_recap else BASELINE
+    if policy in POLICIES and not is_recap and args.admission not in (None, "flow"):
+        raise RecapError(f"--admission chooses what enters RECAP's bank, and the memory {policy} has none.")
     return MemorySettings(
-        base.policy,
+        policy,
         _or(args.sink_strength, base.sink_strength),
         _or(args.bank_frames, base.bank_frames),
         _or(args.window, base.window),

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from ..dino import Dino
 from ..errors import RecapError
+from ..files.own import OwnClass, is_own
 from .diversity import diversity_scorers
 from .flow import Flow
 from .history import RandomScorer, RecentScorer
+from .own import own_scorer
 from .rule import ScorerMaker
-from .scorer import NoveltySettings, flow_scorers
+from .scorer import FlowScorer, NoveltySettings, flow_scorers
 from .unseen import UnseenScorer
 
 
@@ -31,13 +33,20 @@ ADMISSIONS: dict[str, Callable[[ScorerParts], ScorerMaker]] = {
 }
 
 
+def uses_flow(rule: str) -> bool:
+    return issubclass(rule.load(), FlowScorer) if isinstance(rule, OwnClass) else rule == "flow"
+
+
 def open_admission(rule: str, parts: ScorerParts) -> ScorerMaker:
-    if rule != "flow" and parts.settings != NoveltySettings():
+    if not uses_flow(rule) and parts.settings != NoveltySettings():
         raise RecapError(
             f"The entry boost and following every frame adjust optical flow, which {rule} admission does not use. "
             "Switch them off."
         )
-    return ADMISSIONS[rule](parts)
+    if not is_own(rule):
+        return ADMISSIONS[rule](parts)
+    scorer, flow = own_scorer(rule), parts.flow() if uses_flow(rule) else None
+    return lambda seed, bank_frames=1.0: scorer(flow, parts.settings) if flow else scorer(seed, bank_frames)
 
 
 def rule_of(scorers: ScorerMaker | None) -> str | None:

@@ -8,6 +8,7 @@ from ..devices import DTYPES
 from ..dino import DINO_REPO
 from ..errors import RecapError, check_range
 from ..files.names import portable_path, typed_path
+from ..files.own import is_own
 from ..hub import TEXT_ENCODER_REPO
 from ..model.backends import CHOICES as ATTENTIONS
 from ..novelty.admission import ADMISSIONS
@@ -43,7 +44,8 @@ class ScorerSpec:
     every_frame: bool = False
 
     def __post_init__(self) -> None:
-        _check_choice("admission rule", self.admission, ADMISSIONS)
+        if not is_own(self.admission):
+            _check_choice("admission rule", self.admission, ADMISSIONS)
 
 
 @dataclass(frozen=True)

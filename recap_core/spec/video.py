@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, Protocol, TypeVar
 
 from ..errors import RecapError, check_range
+from ..files.own import is_own, lacks_file, load_own
 from ..geometry import MAX_SECONDS, Grid
 from ..memory import POLICIES, Memory, MemorySettings
 from ..memory.bank import Bank
@@ -47,7 +48,8 @@ class VideoSpec:
     def __post_init__(self) -> None:
         self.backbone.check_seconds(self.seconds)
         check_range("The seed", self.seed, 0, MAX_SEED)
-        _ = self.memory_size
+        if not lacks_file(self.memory.policy):  # a run that was made with one must still open
+            _ = self.memory_size
 
     @property
     def size(self) -> tuple[int, int]:
@@ -115,6 +117,8 @@ class VideoSpec:
 
     @property
     def _policy(self) -> type[Memory]:
+        if is_own(self.memory.policy):
+            return load_own(self.memory.policy, "memory")
         if self.memory.policy not in POLICIES:
             raise RecapError(f"There is no memory named {self.memory.policy!r}. Choose from {', '.join(POLICIES)}.")
         policy = POLICIES[self.memory.policy]

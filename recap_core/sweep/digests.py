@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import RecapError
+from ..novelty.admission import uses_flow
 from ..spec.models import ModelSpec, ScorerSpec
 from ..spec.video import VideoSpec
 
@@ -40,7 +41,7 @@ def setting_digest(models: ModelSpec, video: VideoSpec) -> str:
 def scorer_facts(scorer: ScorerSpec) -> dict[str, Any]:
     """Less the models that its rule does not use."""
     facts = {"admission": scorer.admission, "entry_boost": scorer.entry_boost, "every_picture": scorer.every_frame}
-    if scorer.admission == "flow":
+    if uses_flow(scorer.admission):
         flow = scorer.flow
         return facts | {"flow": flow.method, "flow_weights": flow.weights, "flow_iterations": flow.iterations}
     return facts | ({"dino": folder_or_name(scorer.dino)} if scorer.admission == "dino" else {})

@@ -53,7 +53,7 @@ MEMORIES = Published(
 )
 FIVE_MINUTES = Published(
     "measures DINOv2 likeness to the first frame after 300 s of self-forcing at 832x480.",
-    "Its prompts are not published, so compare the difference between the settings, not the figures.",
+    "Your prompts are others, so compare the difference between the settings, not the figures.",
     {"baseline": {"identity_end": 0.61}, "RECAP": {"identity_end": 0.81}},
 )
 SINK_AND_BANK = Published(

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import json
+import re
 from pathlib import Path
 
 from recap_core.cli import main
@@ -13,6 +14,8 @@ SMALL = ["--backbone", "mini", "--frames", "21", "--width", "32", "--height", "3
 QUICK = [*SMALL, "--seeds", "0-1", "--identity-model", "none"]
 PAIR = ["--setting", "off=--sink-strength 1 --bank-frames 0", "--setting", "on="]
 PROMPT = "meadow, ball on the left"
+OWN_PAGE = (ROOT / "docs/own-ideas.md").read_text(encoding="utf-8")
+OWN_FILES = dict(re.findall(r"Save this as `(.*?)`:\s+```py\n(.*?)```", OWN_PAGE, re.DOTALL))
 
 
 def sweep(folder, *flags):
