@@ -30,6 +30,7 @@ def test_the_arithmetic_is_the_methods_and_no_more():
     assert flops["denoise"] == pytest.approx(4 * 30 * layer, rel=1e-3)
     assert flops["clean pass"] == pytest.approx(29 * layer + 6 * queries * dim * dim, rel=1e-3)
     assert flops.total() <= 135e12
+    assert flops["clean pass"] <= 0.16 * flops.total()  # all that a reused block costs
     assert flops["novelty"] < 0.22e12
 
 

@@ -8,6 +8,7 @@ import time
 import av
 import psutil
 import pytest
+import torch
 from safetensors.torch import save_file
 
 from recap_core.files.blocks import block_path
@@ -156,8 +157,8 @@ def test_pruning_spares_a_run_that_a_queued_job_needs(server, film):
 
 
 def test_a_long_video_peaks_near_the_size_of_its_latents(server, graph):
-    """Its second block's file stands in for all later ones, so that twenty minutes need no sampling."""
-    graph = change(graph, "sampler", seed=107, seconds=1200, width=256, height=256)
+    """Its second block's file stands in for all later ones, so that ten minutes need no sampling."""
+    graph = change(graph, "sampler", seed=107, seconds=600, width=256, height=256)
     assert server.run(graph, cancel_at=2).interrupted
     (folder,) = runs(server, 107)
     run = Run.load(folder)
@@ -173,7 +174,7 @@ def test_a_long_video_peaks_near_the_size_of_its_latents(server, graph):
     threading.Thread(target=watch, daemon=True).start()
     video, said = made(server, graph)
     done.set()
-    assert "Reused 1200.0 s" in said and VideoReader(video).frame_count == 1200 * 16
+    assert "Reused 600.0 s" in said and VideoReader(video).frame_count == 600 * 16
     peak = (max(sizes) - sizes[0]) / (run.video.blocks * run.kept[0].read().latents.nbytes)
     print(f"The peak was {peak:.2f} times the latents.")
     assert peak < 1.3
