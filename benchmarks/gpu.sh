@@ -9,6 +9,7 @@ trap 'rm -rf "$older"' EXIT
 
 if [ "${DEVICE:=cuda}" = cpu ]; then
     bench=(--quick --size 64x64 --layers 1 --decoder-width 4) nodes=(--cpu --seconds 1.3) decoder=(--size 32x32 --rounds 1)
+    longlive2=(--toy)
 else
     bench=(--size 832x480 --blocks 20)
 fi
@@ -26,5 +27,6 @@ decoder_on_the_cpu() {  # against the commit that was measured on a GPU
 step tests python -m pytest -q -m gpu $(grep -rl --include='test_*.py' 'mark\.gpu' tests)
 step bench python -m recap_core bench --device "$DEVICE" "${bench[@]}" --overwrite --json "$results/bench.json" "${@:2}"
 step nodes python -m benchmarks.nodes "${nodes[@]}" --json "$results/nodes.json"
+step longlive2 python -m benchmarks.longlive2 --time "$DEVICE" "${longlive2[@]}"
 step decoder decoder_on_the_cpu
 [ ${#failed[@]} = 0 ] || { echo "These steps failed: ${failed[*]}"; exit 1; }

@@ -7,6 +7,7 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..recap_core.errors import RecapError
+from ..recap_core.presets import SHOT_WORDS
 from ..recap_core.spec.seeds import parse_seeds
 from ..recap_core.timeline import clock, encode_timeline, parse_time, parse_timeline
 from .host.checks import verdict
@@ -49,7 +50,7 @@ class Timeline(io.ComfyNode):
             check_cancelled()
             return host_prompts(clip.encode_from_tokens_scheduled(clip.tokenize(text)))[0].embeds
 
-        prompts = encode_timeline(parse_timeline(timeline), lambda texts: [encode(text) for text in texts])
+        prompts = encode_timeline(parse_timeline(timeline), lambda texts: [*map(encode, texts)], SHOT_WORDS)
         return io.NodeOutput(host_conditioning(prompts))
 
 

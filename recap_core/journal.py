@@ -14,7 +14,7 @@ from torch import Tensor
 from .errors import RecapError
 from .files.blocks import BlockRecord, Clip, KeptBlock, block_path
 from .files.names import PARTIAL, RUN, free_names
-from .geometry import FRAMES_PER_LATENT, PATCH
+from .geometry import FRAMES_PER_LATENT
 from .novelty.admission import rule_of
 from .presets import Backbone
 from .request import Request
@@ -22,6 +22,7 @@ from .rollout import AnyModels
 from .runs import Run
 from .runs.head import Plan, write_head
 from .sampling.block import Block
+from .visual.tiles import shrunk
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +74,7 @@ class Journal:
             request.pins,
             request.negative,
             request.source,
+            request.held,
             models.fingerprint,
             rule if request.video.has_bank else None,
             models.spec,
@@ -135,6 +137,6 @@ def _admitted_tiles(block: Block, backbone: Backbone) -> dict[int, Tensor]:
     patches = block.turnover.admitted
     length = backbone.frames_before(block.index + 1) - backbone.frames_before(block.index)
     last = length - 1 - FRAMES_PER_LATENT * (count - 1 - patches // (rows * cols) % count)
-    tiles = rearrange(block.frames, "n (r h) (c w) rgb -> n r c h w rgb", h=PATCH, w=PATCH)
+    tiles = rearrange(block.frames, "n (r h) (c w) rgb -> n r c h w rgb", h=backbone.patch, w=backbone.patch)
     picked = tiles[last.clamp_max(len(tiles) - 1), patches // cols % rows, patches % cols]
-    return dict(zip(patches.tolist(), picked, strict=True))
+    return dict(zip(patches.tolist(), shrunk(picked, backbone.patch), strict=True))

@@ -1,5 +1,6 @@
 """What a user should be told about a request: the real times, and what is untried."""
 
+from .presets import SELF_FORCING
 from .request import Request, first_step
 from .runs.head import Plan
 from .timeline import clock, timeline_of
@@ -18,6 +19,8 @@ def notes(request: Request) -> list[str]:
         lines.append(f"The start lasts until {given}.")
         if not backbone.trained_to_start:
             lines.append(f"{backbone.name} was not trained to start from given frames, so the join may show.")
+    elif request.held is not None:
+        lines.append("The start image is the first frame.")
     if (reused := len(request.reused)) > begun:
         seconds = min(backbone.time_of(reused), request.video.seconds)
         lines.append(f"Reused {seconds:.1f} s of {request.video.seconds:.1f} s from an earlier run.")
@@ -28,6 +31,8 @@ def notes(request: Request) -> list[str]:
             f"Following the source with the last {taken} of {steps} steps. "
             "Video to video has been tried on the miniature model only."
         )
+    if (size := request.video.size) != backbone.size and size == SELF_FORCING.size:  # left from another backbone
+        lines.append("{} was trained at {}x{}, and this video is {}x{}.".format(backbone.name, *backbone.size, *size))
     if begun == request.blocks:
         lines.append("That fills the whole length, so nothing new is made. The length is the total.")
     if pinned := request.pinned_patches:
@@ -38,6 +43,11 @@ def notes(request: Request) -> list[str]:
             change = "opens a scene" if prompt.scene else "cuts in" if prompt.cut else "takes over"
             seed = "" if prompt.seed is None else f", with seed {prompt.seed}"
             lines.append(f"{name} {change} at {clock(backbone.time_of(block))}{seed}.")
+            if prompt.scene and backbone.shot_words and prompt.announced is None:
+                lines.append(
+                    f"{backbone.name} was trained to read {backbone.shot_words.strip()!r} there, "
+                    "which only a timeline's 'scene:' can add."
+                )
         elif block >= request.blocks and prompt.label:
             return [*lines, f"The video ends at {clock(request.video.seconds)}, before {name[0].lower()}{name[1:]}."]
     return lines

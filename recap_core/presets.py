@@ -214,7 +214,10 @@ MINI = Backbone("mini", MINI_CHECKPOINT, vae=MINI_VAE, prompts=MINI_PROMPTS, siz
 
 BACKBONES = {
     backbone.name: backbone
-    for backbone in (SELF_FORCING, INFINITE_FORCING, LONGLIVE, CAUSAL_FORCING, FRAMEWISE, TWO_STEPS, ONE_STEP, MINI)
+    for backbone in (
+        *(SELF_FORCING, INFINITE_FORCING, LONGLIVE, LONGLIVE_2),
+        *(CAUSAL_FORCING, FRAMEWISE, TWO_STEPS, ONE_STEP, MINI),
+    )
 }
 
 HELIOS = HeliosBackbone(

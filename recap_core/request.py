@@ -1,7 +1,7 @@
 """What to make (`Request`), with what (`Models`), and how to run it (`Tuning`)."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -38,6 +38,7 @@ class Prompt:
     scene: bool = False  # a cut to a new place
     seed: int | None = None  # for as long as it is in force, in the place of the video's
     text: str = ""  # its words, where they are known
+    announced: Tensor | None = None  # the same after a backbone's `shot_words`, for the block that opens a scene
 
     def __post_init__(self) -> None:
         check_range("A prompt's seed", self.seed or 0, 0, MAX_SEED)
@@ -100,7 +101,7 @@ def check_pins(video: VideoSpec, pins: tuple[Pin, ...]) -> None:
 
 def check_given(video: VideoSpec, given: Tensor) -> None:
     """Refuse latents that this video cannot start with."""
-    check_latents(video, given, "The start")
+    check_latents(video, given, "The start", _is_held(given, video.backbone))
     if given.shape[1] > video.latent_frames:
         raise RecapError(
             f"The start already has {given.shape[1]} latent frames, and the length asked for is only "
@@ -108,14 +109,18 @@ def check_given(video: VideoSpec, given: Tensor) -> None:
         )
 
 
-def check_latents(video: VideoSpec, latents: Tensor, name: str) -> None:
+def _is_held(given: Tensor, backbone: Backbone) -> bool:
+    return backbone.holds_image and given.shape[1:2] == (1,)
+
+
+def check_latents(video: VideoSpec, latents: Tensor, name: str, held: bool = False) -> None:
     backbone = video.backbone
     if latents.ndim != 4 or len(latents) != backbone.channels:
         raise RecapError(f"{name} latents are {list(latents.shape)}, not those of a {backbone.name} video.")
     if latents.shape[2:] != video.grid.latent_size:
         sizes = (*backbone.size_of(latents.shape), *video.size)
         raise RecapError("{} latents are of a {}x{} video, not {}x{}.".format(name, *sizes))
-    if (count := latents.shape[1]) % backbone.block:
+    if (count := latents.shape[1]) % backbone.block and not held:
         raise RecapError(
             f"{name} has {count} latent frames, but {backbone.name} takes whole blocks of {backbone.block}."
         )
@@ -190,6 +195,21 @@ class Request:
         return self.video.schedule(self.prompts)
 
     @property
+    def prompts_as_read(self) -> dict[int, Prompt]:
+        """The same, for a backbone that is told of a new shot: that block alone reads the announced text."""
+        prompts = dict(self.prompts_by_block)
+        for block, prompt in self.prompts_by_block.items():
+            if block and prompt.scene and prompt.announced is not None and self.backbone.shot_words:
+                prompts[block] = replace(prompt, embeds=prompt.announced)
+                prompts.setdefault(block + 1, Prompt(prompt.embeds))
+        return prompts
+
+    @property
+    def held(self) -> Tensor | None:
+        """A start of one latent frame, which stays as it is while the rest of the first block is made around it."""
+        return self.given if self.given is not None and _is_held(self.given, self.backbone) else None
+
+    @property
     def grid(self) -> Grid:
         return self.video.grid
 
@@ -203,17 +223,17 @@ class Request:
 
     @property
     def given_latent_frames(self) -> int:
-        """Those that come before the first that it makes."""
+        """Those that come before the first block that it makes."""
         if self.past:
             return self.past.resumes * self.backbone.block
-        return 0 if self.given is None else self.given.shape[1]
+        return 0 if self.given is None or self.held is not None else self.given.shape[1]
 
     @cached_property
     def inputs(self) -> Mapping[int, KeptBlock]:
         """The blocks that it is given: those of its start, or of the run that it goes on from."""
         if self.past or self.given is None:
             return self.past.blocks if self.past else {}
-        blocks = self.given.float().split(self.backbone.block, 1) if self.given.shape[1] else ()
+        blocks = self.given.float().split(self.backbone.block, 1) if self.given_latent_frames else ()
         return {index: KeptBlock.of(BlockRecord(latents)) for index, latents in enumerate(blocks)}
 
     @cached_property

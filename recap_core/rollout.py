@@ -6,6 +6,7 @@ import torch
 
 from .errors import RecapError
 from .helios.blocks import HeliosModels, helios_blocks
+from .model.checkpoint import check_channels
 from .novelty.admission import rule_of
 from .presets import HeliosBackbone
 from .request import Models, Past, Request, Tuning
@@ -13,6 +14,7 @@ from .sampling.block import Block, StageHook
 from .sampling.causal import causal_blocks
 from .sampling.fit import place
 from .spec.video import VideoSpec
+from .vae.stream import check_vae
 
 AnyModels = Models | HeliosModels
 
@@ -40,6 +42,9 @@ def check_models(models: AnyModels, video: VideoSpec, tuning: Tuning, past: Past
     if isinstance(models, HeliosModels) != isinstance(video.backbone, HeliosBackbone):
         raise RecapError(f"The models that are loaded are not those of {video.backbone.name}.")
     if isinstance(models, Models):
+        check_channels(models.transformer.shape.channels, video.backbone, "The model")
+        if models.decoder:
+            check_vae(models.decoder, video.backbone)
         place(models, video, tuning)
     if past is None:
         return

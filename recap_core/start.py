@@ -23,7 +23,7 @@ def build_encoder(
     weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype, name: str = "The VAE"
 ) -> WanEncoder:
     if MARK in weights:
-        raise RecapError(f"{name} is the tiny decoder. To start from or pin images, use wan_2.1_vae.safetensors.")
+        raise RecapError(f"{name} is the tiny decoder. To start from or pin images, use the full Wan VAE.")
     return build_wan_half(WanEncoder, weights, device, dtype, name)
 
 
@@ -53,9 +53,11 @@ def start_from(
 
     The model takes whole blocks, and must go on from the last frame. So a clip loses up to a block
     at its beginning, and anything shorter than a block is held still until it fills one.
+    A backbone that holds an image inside its first block takes a lone frame as it is.
     """
     block, count = request.backbone.block, count_start(request.video, frames)
-    wanted = frames_in(max(1, latent_frame_of(count) // block) * block)
+    alone = count == 1 and request.backbone.holds_image
+    wanted = 1 if alone else frames_in(max(1, latent_frame_of(count) // block) * block)
     kept = islice(frames, max(0, count - wanted), None)
     fitted = (cover(opaque(frame), request.width, request.height) for frame in kept)
     held = repeat(next(fitted), 1 + max(0, wanted - count))

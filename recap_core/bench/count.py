@@ -43,8 +43,8 @@ def count_block(
         models = workload.models(torch.device("meta"), torch.bfloat16, lossy)
         weight_bytes = counter.peak = counter.live
         tuning = replace(tuning or Tuning(), free_bytes=card_bytes - weight_bytes)
-        blocks = rollout(models, workload.request(), tuning, counter.begin)
-        next(blocks)
+        blocks = rollout(models, request := workload.request(), tuning, counter.begin)
+        list(islice(blocks, request.backbone.window // request.backbone.block - 1))
         for tally in (counter.flops, counter.calls, counter.waits, counter.moved):
             tally.clear()
         list(islice(blocks, 1))

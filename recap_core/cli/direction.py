@@ -96,7 +96,7 @@ class Direction:
         backbone = models.backbone
         start: Start | None = run
         if args.start:
-            start = read_frames(args.start)
+            start = read_frames(args.start, backbone.fps)
         elif args.start_latents:
             start = load_latents(args.start_latents)
         footage = VideoReader(args.source, backbone.fps) if args.source else None
@@ -125,12 +125,13 @@ class Direction:
 
     def request(self) -> Request:
         """With every text encoded in one go."""
-        wanted = (*(cue.text for cue in self.cues), self.negative, self.reference_text)
+        words = self.video.backbone.shot_words
+        wanted = (*(text for cue in self.cues for text in cue.texts(words)), self.negative, self.reference_text)
         texts = list(dict.fromkeys(text for text in wanted if isinstance(text, str)))
         embeds = dict(zip(texts, embed_texts(self.models, texts), strict=True))
         return build_request(
             self.video,
-            [cue.prompt(embeds[cue.text]) for cue in self.cues] if self.embeds is None else [Prompt(self.embeds)],
+            [cue.prompt(embeds, words) for cue in self.cues] if self.embeds is None else [Prompt(self.embeds)],
             self.start,
             self._pins(None if self.reference_text is None else embeds[self.reference_text]),
             negative=embeds[self.negative] if isinstance(self.negative, str) else self.negative,

@@ -15,6 +15,7 @@ from ..request import Pin, Prompt, Request, check_given, check_pins, first_step
 from ..runs import Run, with_pins
 from ..spec.video import Timed, VideoSpec, seconds_for
 from ..start import count_start, encode_source, start_from
+from ..vae.stream import check_vae
 from ..vae.wan import WanEncoder
 from ..video.reader import VideoReader
 from ..video.stills import Frames
@@ -115,6 +116,7 @@ def build_request(
     if open_encoder is None:
         raise RecapError("Starting from frames, following a source or pinning an image needs a VAE.")
     with open_encoder() as encoder:
+        check_vae(encoder, video.backbone)
         if frames is not None:
             request = start_from(request, frames, encoder, on_frame)
         if follows:

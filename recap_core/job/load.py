@@ -29,7 +29,7 @@ from ..request import Models
 from ..rollout import AnyModels
 from ..spec.models import FlowSpec, ModelSpec, ScorerSpec
 from ..start import build_encoder
-from ..vae.stream import build_decoder
+from ..vae.stream import build_decoder, check_vae
 from ..vae.wan import WanEncoder
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,8 @@ def check_files(spec: ModelSpec, *, vae: bool = True) -> None:
         require_diffusers()
         return
     if vae and spec.vae:
-        build_decoder(read_tensors(spec.vae), torch.device("meta"), torch.float32, spec.vae.name)
+        blank = build_decoder(read_tensors(spec.vae), torch.device("meta"), torch.float32, spec.vae.name)
+        check_vae(blank, spec.backbone, spec.vae.name)
     weights = read_checkpoint(spec.checkpoint, spec.backbone) if spec.checkpoint else None
     for lora in spec.loras:
         read_lora(lora, weights) if weights else read_tensors(lora)

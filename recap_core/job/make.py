@@ -32,6 +32,6 @@ def make_video(
     video.schedule(cues)
     check_free(Path(output), overwrite)
     loaded = load_models(models, scorer=video.has_bank)
-    prompts = encode_timeline(cues, partial(embed_texts, models))
+    prompts = encode_timeline(cues, partial(embed_texts, models), video.backbone.shot_words)
     request = build_request(video, prompts, negative=embed_texts(models, [""])[0] if video.backbone.guided else None)
     return generate(loaded, request, Path(output), overwrite=overwrite)

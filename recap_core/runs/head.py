@@ -34,6 +34,7 @@ class Plan:
     pins: tuple[Pin, ...]
     negative: Tensor | None
     source: Source | None
+    held: Tensor | None  # a start image inside the first block
     fingerprint: Fingerprint
     admission: str | None  # the rule that gives the scores, where it is known
     models: ModelSpec | None  # where it is known what they were loaded from
@@ -43,6 +44,7 @@ def write_head(folder: Path, plan: Plan, **extra: Any) -> None:
     backbone = plan.video.backbone
     tensors = {"latents": torch.empty(backbone.channels, 0, *plan.video.grid.latent_size)}
     tensors |= {"fingerprint": plan.fingerprint.output} | ({"source": plan.source.latents} if plan.source else {})
+    tensors |= {} if plan.held is None else {"held": plan.held.float().clone()}
     texts: dict[int, str] = {}  # prompts and pins that share an embedding share its tensor
 
     def text(embeds: Tensor | None) -> str | None:
@@ -53,6 +55,7 @@ def write_head(folder: Path, plan: Plan, **extra: Any) -> None:
 
     def placed(prompt: Prompt) -> dict[str, Any]:
         marks = {"cut": prompt.cut, "scene": prompt.scene, "seed": prompt.seed, "words": prompt.text}
+        marks["announced"] = text(prompt.announced)
         return {"frame": latent_frame_of(round(prompt.seconds * backbone.fps)), "text": text(prompt.embeds), **marks}
 
     for number, pin in enumerate(plan.pins):
@@ -94,6 +97,7 @@ def read_head(folder: Path) -> tuple[Plan, list[BlockRecord]]:
             ),
             tensors[facts["negative"]] if facts.get("negative") else None,
             Source(tensors["source"], float(facts["strength"])) if "source" in tensors else None,
+            tensors.get("held"),
             Fingerprint(tensors["fingerprint"], facts["dtype"], facts["device"]),
             facts.get("admission"),
             ModelSpec.from_json(backbone, facts["models"]) if facts.get("models") else None,
@@ -135,12 +139,15 @@ def _prompt(facts: dict[str, Any], tensors: dict[str, Tensor], backbone: Backbon
         scene=bool(facts.get("scene")),
         seed=None if facts.get("seed") is None else int(facts["seed"]),
         text=str(facts.get("words", "")),
+        announced=tensors[facts["announced"]] if facts.get("announced") else None,
     )
 
 
 def _check(plan: Plan) -> None:
     backbone = plan.video.backbone
     check_tensor(plan.fingerprint.output, torch.float32, backbone.channels, 1, 8, 8)
+    if plan.held is not None:
+        check_tensor(plan.held, torch.float32, backbone.channels, 1, *plan.video.grid.latent_size)
     for pin in plan.pins:
         check_tensor(pin.latents, torch.float32, backbone.channels, backbone.block, *plan.video.grid.latent_size)
         check_tensor(pin.patches, torch.int64, len(pin.tiles))

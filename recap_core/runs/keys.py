@@ -20,10 +20,11 @@ def block_keys(weights: str, models: AnyModels, request: Request, tuning: Tuning
     """
     video, length, inputs = replace(request.video, seconds=1), request.backbone.block, request.inputs
     made_with = weights, models.arithmetic, models.fingerprint, _machine(models.device), tuning.measure_attention
-    key, keys = digest(made_with, video, request.pins, request.negative, request.scores), []
+    key, keys = digest(made_with, video, request.pins, request.negative, request.scores, request.held), []
+    prompts = request.prompts_as_read
     for index in range(request.blocks):
-        if prompt := request.prompts_by_block.get(index):
-            prompt = replace(prompt, embeds=live_rows(prompt.embeds), seconds=0, label="", text="")
+        if prompt := prompts.get(index):
+            prompt = replace(prompt, embeds=live_rows(prompt.embeds), seconds=0, label="", text="", announced=None)
         source = request.source and (request.source.block(index, length), request.source.strength)
         given = inputs.get(index)
         opens = index * length == min(request.seeds)

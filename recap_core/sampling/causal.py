@@ -19,10 +19,12 @@ from ..model.text import fit_embeds
 from ..model.transfers import download
 from ..request import Models, Prompt, Request, Tuning, first_step, pinnable
 from ..vae.stream import DecoderStream
+from ..visual.tiles import shrunk
 from .block import Block, StageHook
 from .fit import place
 from .noise import NoiseAhead
 from .replay import plan_replay
+from .solvers import SOLVERS
 
 
 def causal_blocks(
@@ -45,9 +47,7 @@ class _Run:
         model = self.model = models.transformer
         self.device = model.device
         width = model.shape.text_dim
-        self.prompts = {
-            at: replace(p, embeds=fit_embeds(p.embeds, width)) for at, p in request.prompts_by_block.items()
-        }
+        self.prompts = {at: replace(p, embeds=fit_embeds(p.embeds, width)) for at, p in request.prompts_as_read.items()}
         self.memory, self.frames_from = request.start_memory(), frames_from
         # Clean passes serve only the blocks that are still to be made.
         self.last_made = max((index for index in range(request.blocks) if index not in request.known), default=-1)
@@ -68,7 +68,7 @@ class _Run:
             else KVCache(*size, backend=BACKENDS[backend])
         )
         sigmas = {0.0, *self.backbone.sigmas, *self.backbone.first_sigmas}
-        self.modulations = {sigma: model.modulation([sigma]) for sigma in sigmas}
+        self.modulations = {sigma: model.modulation([self.backbone.told(sigma)]) for sigma in sigmas}
         self.noise = NoiseAhead(request.video.block_size)
         self.measure_attention = tuning.measure_attention
         self.meter: AttentionMeter | None = None
@@ -112,7 +112,10 @@ class _Run:
     def _change_prompt(self, prompt: Prompt, first: int) -> None:
         self.text = self.model.read_text(prompt.embeds)
         if prompt.cut or prompt.scene:
-            self.memory.cut()
+            if prompt.cut:
+                self.memory.cut()
+            if prompt.scene and first:
+                self.memory.scene(first)
             self.recent = self.recent[:, :0]
         elif self.recent.shape[1]:
             start = self.memory.rewind(first, self.recent.shape[1])
@@ -121,7 +124,7 @@ class _Run:
                 self._remember(self.recent[:, start - first :])
 
     def _denoise(self, index: int, replay: bool = False) -> Tensor:
-        """Predict the clean block, mix it with fresh noise at the next level, and predict again.
+        """Predict the clean block at each noise level, from what the solver makes of the predictions before.
 
         A replay knows the result, and runs only the steps that the memory learns from: with RECAP, none.
         """
@@ -130,17 +133,22 @@ class _Run:
         clean, skipped = torch.zeros(self.noise.size, device=self.device), 0
         if request.source and (footage := request.source.block(index, backbone.block)) is not None:
             clean, skipped = upload(footage.contiguous(), self.device), first_step(request.source.strength, len(sigmas))
+        solver = SOLVERS[backbone.solver](sigmas, lambda step: upload(self.noise(seed, index, step), self.device))
+        held = None if index or request.held is None else upload(request.held.float().contiguous(), self.device)
         for step, sigma in list(enumerate(sigmas))[skipped:]:
             tap = self.memory.tap(self.cache, step)
             if replay and tap is None:
                 break
             self.on_stage("denoise")
-            noisy = (1 - sigma) * clean + sigma * upload(self.noise(seed, index, step), self.device)
+            noisy, modulation = solver.noisy(step, clean), self.modulations[sigma]
+            if held is not None:
+                noisy = torch.cat([held, noisy[:, 1:]], dim=1)
+                modulation = self.model.modulation([[0.0] + [backbone.told(sigma)] * (backbone.block - 1)])
             context: Context = Pass(self.cache, kept=False, tap=tap)
             if self.measure_attention and step == len(sigmas) - 1:
                 context = self.meter = AttentionMeter(context, self.cache)
-            clean = noisy - sigma * self.model.velocity(noisy[None], self.modulations[sigma], self.text, context)[0]
-        return clean
+            clean = noisy - sigma * self.model.velocity(noisy[None], modulation, self.text, context)[0]
+        return clean if held is None else torch.cat([held, clean[:, 1:]], dim=1)
 
     def _remember(self, latents: Tensor) -> None:
         self.on_stage("clean pass")
@@ -162,9 +170,9 @@ class _Run:
                 arriving["frames"] = download(frames[: request.pictures - frames_in(first)])
             if self.scorer and index >= self.replay.score:
                 self.on_stage("novelty")
-                scores, carried = self.scorer(frames), self.scorer.state()
+                scores, carried = self.scorer(shrunk(frames, self.backbone.patch)), self.scorer.state()
             elif self.scorer and index == self.replay.score - 1 and kept and kept.carried is not None:
-                self.scorer.restore(dict(kept.carried), frames[-1])
+                self.scorer.restore(dict(kept.carried), shrunk(frames[-1], self.backbone.patch))
         if kept and kept.scores is not None:
             scores = kept.scores
         if self.memory.bank and request.scores is not None and len(request.scores) >= end:

@@ -59,7 +59,8 @@ def make_jobs(takes: Sequence[Take], focus: Focus) -> Iterator[tuple[Take, Job]]
 
 def _encode(spec: ModelSpec, takes: Sequence[Take]) -> Embeds:
     negative = [""] if takes and spec.backbone.guided else []
-    texts = list(dict.fromkeys([*(cue.text for take in takes for cue in take.script.cues), *negative]))
+    cues, words = (cue for take in takes for cue in take.script.cues), spec.backbone.shot_words
+    texts = list(dict.fromkeys([*(text for cue in cues for text in cue.texts(words)), *negative]))
     embeds: Embeds = {}
     for start in range(0, len(texts), ENCODED_TOGETHER):
         batch = texts[start : start + ENCODED_TOGETHER]
@@ -69,7 +70,8 @@ def _encode(spec: ModelSpec, takes: Sequence[Take]) -> Embeds:
 
 def _job(take: Take, embeds: Embeds, focus: Focus) -> Job:
     video, cues = replace(take.setting.video, seed=take.seed), take.script.cues
-    source = take.stored() or build_request(video, [c.prompt(embeds[c.text]) for c in cues], negative=embeds.get(""))
+    words = video.backbone.shot_words
+    source = take.stored() or build_request(video, [c.prompt(embeds, words) for c in cues], negative=embeds.get(""))
     return Job(take.setting, source, replace(focus, windows=focus.windows or reappearance_windows(video, cues)))
 
 

@@ -8,7 +8,7 @@ A line is `[bullet] [time] [mark]... prompt`. The prompts of a sweep are read by
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,15 +46,27 @@ class Cue:
     def label(self) -> str:
         return f"Line {self.line} of the timeline"
 
-    def prompt(self, embeds: Tensor) -> Prompt:
-        return Prompt(embeds, self.seconds, self.cut, self.label, scene=self.scene, seed=self.seed, text=self.text)
+    def texts(self, shot_words: str) -> list[str]:
+        """What is encoded for it: its text, and where it opens a scene, that text after a backbone's words for one."""
+        if not (self.scene and shot_words):
+            return [self.text]
+        text = self.text.removeprefix(shot_words)
+        return [text, shot_words + text]
+
+    def prompt(self, embeds: Mapping[str, Tensor], shot_words: str) -> Prompt:
+        """`embeds` has each of its `texts`."""
+        plain, *announced = (embeds[text] for text in self.texts(shot_words))
+        marks = self.cut, self.label, self.scene, self.seed, self.text
+        return Prompt(plain, self.seconds, *marks, announced=next(iter(announced), None))
 
 
-def encode_timeline(cues: Sequence[Cue], encode: Callable[[list[str]], Sequence[Tensor]]) -> tuple[Prompt, ...]:
-    """The cues as prompts. `encode` is called once, with each text once."""
-    texts = list(dict.fromkeys(cue.text for cue in cues))
+def encode_timeline(
+    cues: Sequence[Cue], encode: Callable[[list[str]], Sequence[Tensor]], shot_words: str = ""
+) -> tuple[Prompt, ...]:
+    """The cues as prompts, for a backbone with these `shot_words`. `encode` is called once, with each text once."""
+    texts = list(dict.fromkeys(text for cue in cues for text in cue.texts(shot_words)))
     embeds = dict(zip(texts, encode(texts), strict=True))
-    return tuple(cue.prompt(embeds[cue.text]) for cue in cues)
+    return tuple(cue.prompt(embeds, shot_words) for cue in cues)
 
 
 def timeline_of(prompts: Sequence[Prompt]) -> str:

@@ -1,15 +1,18 @@
 """Decoding a video block by block, with whichever decoder a VAE file holds."""
 
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 
 import torch
 from torch import Tensor
 
 from ..errors import RecapError
+from ..hub import WAN_VAE
+from ..presets import Backbone
 from .carry import Carry
 from .parking import ParkedCarry, Parking
 from .tiny import MARK, TinyDecoder, build_tiny_decoder
-from .wan import WanDecoder, build_wan_half
+from .wan import WanDecoder, WanEncoder, build_wan_half
 
 Decoder = WanDecoder | TinyDecoder
 
@@ -25,6 +28,12 @@ def build_decoder(
     if MARK in weights:
         return build_tiny_decoder(weights, device, dtype, name, light)
     return build_wan_half(WanDecoder, weights, device, dtype, name)
+
+
+def check_vae(half: Decoder | WanEncoder, backbone: Backbone, name: str = "The VAE") -> None:
+    if half.channels != backbone.channels:
+        own = PurePath((backbone.vae or WAN_VAE).name).name
+        raise RecapError(f"{name} is for {half.family.name}, and {backbone.name} is not. Use {own}.")
 
 
 class DecoderStream:

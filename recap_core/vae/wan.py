@@ -136,5 +136,7 @@ def build_wan_half(
     family = next((family for mark, family in marks.items() if mark in weights), None)
     outermost = weights.get("decoder.head.0.gamma" if half is WanDecoder else "encoder.conv1.bias")
     if family is None or outermost is None:
-        raise RecapError(f"{name} is not a Wan 2.1 VAE, nor a Wan 2.2 one. Use wan_2.1_vae.safetensors.")
+        raise RecapError(
+            f"{name} is not a Wan 2.1 VAE, nor a Wan 2.2 one. Use wan_2.1_vae.safetensors or wan2.2_vae.safetensors."
+        )
     return load_for_pairs(lambda: half(len(outermost), family), weights, device, dtype, name, f"{family.name} VAE")

@@ -59,7 +59,7 @@ def read_image(path: Path) -> np.ndarray:
         return upright(stored)
 
 
-def read_frames(path: Path) -> Frames:
+def read_frames(path: Path, fps: int = FPS) -> Frames:
     """An image or a clip, whichever the file holds."""
     from .reader import VideoReader  # PyAV is needed only here
 
@@ -70,7 +70,7 @@ def read_frames(path: Path) -> Frames:
     except RecapError as error:
         if not isinstance(error.__cause__, UnidentifiedImageError | FileNotFoundError):
             raise
-    return VideoReader(path, FPS)
+    return VideoReader(path, fps)
 
 
 def cover(image: np.ndarray, width: int, height: int) -> np.ndarray:

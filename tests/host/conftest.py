@@ -6,6 +6,7 @@ from torchvision.models.optical_flow import raft_small
 from recap_core.novelty.flow import RAFT_FILE
 from tests import golden_cases as golden
 from tests.host.server import HOST, Server
+from tests.longlive2 import cases as longlive2
 from tests.small_models import vae_weights
 
 
@@ -21,6 +22,9 @@ def server(tmp_path_factory):
         checkpoint = {"generator": decoy, "generator_ema": published}
         torch.save(checkpoint, server.file("models/diffusion_models/self_forcing_dmd.pt"))
         save_file(vae_weights(), server.file("models/vae/wan_2.1_vae.safetensors"))
+        torch.save(longlive2.published(), server.file("models/diffusion_models/model_bf16.pt"))
+        # The host takes no narrow Wan 2.2 VAE, and tells the tiny decoder by its tensors.
+        save_file(longlive2.tiny_vae_weights(), server.file("models/vae/wan2.2_vae.safetensors"))
         torch.manual_seed(0)
         torch.save(raft_small().state_dict(), server.file(f"models/optical_flow/{RAFT_FILE}"))
         for key, tokens in (("prompt.0", 11), ("prompt.1", 7)):

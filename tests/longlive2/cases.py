@@ -1,6 +1,7 @@
 """The golden cases of LongLive 2.0, and small models of its kind."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import replace
 
 import torch
@@ -12,6 +13,8 @@ from recap_core.novelty.flow import dis
 from recap_core.novelty.scorer import flow_scorers
 from recap_core.presets import LONGLIVE_2
 from recap_core.request import Models, Prompt, Request
+from recap_core.start import build_encoder
+from recap_core.vae.tiny import MARK, TinyDecoder
 from recap_core.vae.wan import WAN_22
 from tests import golden_cases as golden
 from tests.small_models import SLIM
@@ -60,6 +63,15 @@ def vae_weights():
     return references.weights(WAN_22)
 
 
+def tiny_vae_weights():
+    weights = golden.seeded_weights(lambda: TinyDecoder(WAN_22))
+    return {key: weight.half() for key, weight in (weights | {MARK: torch.full_like(weights[MARK], 0.5)}).items()}
+
+
 def small_models():
     transformer = golden.transformer(shape=replace(SLIM, channels=48))
     return Models(transformer, references.decoder(WAN_22, torch.float32), flow_scorers(dis))
+
+
+def open_encoder():
+    return nullcontext(build_encoder(vae_weights(), golden.CPU, torch.float32))

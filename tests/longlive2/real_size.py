@@ -15,6 +15,7 @@ from recap_core.vae.wan import WAN_22, WanDecoder
 
 SHAPE = WanShape(dim=3072, ffn_dim=14336, layers=30, channels=48)
 DECODER_WIDTH, ENCODER_WIDTH = 256, 160
+TAKEN = 0.7e9  # bytes of a card that are not free, even with nothing loaded
 
 
 @dataclass(frozen=True)
