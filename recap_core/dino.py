@@ -1,4 +1,4 @@
-"""DINOv2 features, which tell whether two pictures or patches show the same thing."""
+"""DINOv2 features, which tell whether two images or patches show the same thing."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,13 +24,13 @@ class Dino:
     name: str
 
     @torch.no_grad()
-    def __call__(self, pictures: Tensor, rows: int, cols: int) -> tuple[Tensor, Tensor]:
+    def __call__(self, images: Tensor, rows: int, cols: int) -> tuple[Tensor, Tensor]:
         """From `[n, h, w, 3]` bytes: class features `[n, d]` and patch features `[n, rows, cols, d]`.
 
-        Each picture is stretched to the grid. Features are float32, of length 1, on the model's device.
+        Each image is stretched to the grid. Features are float32, of length 1, on the model's device.
         """
         weight = next(self.model.parameters())
-        batch = pictures.to("cpu" if weight.is_mps else weight.device).movedim(-1, 1) / 255  # MPS cannot antialias
+        batch = images.to("cpu" if weight.is_mps else weight.device).movedim(-1, 1) / 255  # MPS cannot antialias
         batch = nn.functional.interpolate(batch, (rows * DINO_PATCH, cols * DINO_PATCH), mode="bicubic", antialias=True)
         mean, std = batch.new_tensor([MEAN, STD])[..., None, None]
         tokens = self.model(((batch - mean) / std).to(weight)).last_hidden_state

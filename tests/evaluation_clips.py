@@ -18,20 +18,20 @@ def texture(width, height, seed=0):
     return sum(cv2.resize(layer, (width, height)) for layer in layers).astype(np.uint8)
 
 
-def scene(pictures, pan=0, walk=None):
-    """The camera moves `pan` pixels a picture, and a square of `SIDE` moves `walk` across the picture."""
-    ground, square = texture(WIDTH + pan * pictures, HEIGHT), texture(SIDE, SIDE, seed=1)
-    clip = np.stack([ground[:, pan * n : pan * n + WIDTH] for n in range(pictures)])
+def scene(length, pan=0, walk=None):
+    """The camera moves `pan` pixels a frame, and a square of `SIDE` moves `walk` across the frame."""
+    ground, square = texture(WIDTH + pan * length, HEIGHT), texture(SIDE, SIDE, seed=1)
+    clip = np.stack([ground[:, pan * n : pan * n + WIDTH] for n in range(length)])
     if walk is not None:
-        for n, picture in enumerate(clip):
-            picture[40 : 40 + SIDE, 10 + walk * n : 10 + walk * n + SIDE] = square
+        for n, frame in enumerate(clip):
+            frame[40 : 40 + SIDE, 10 + walk * n : 10 + walk * n + SIDE] = square
     return clip
 
 
-def save(path, pictures, fps=16):
+def save(path, frames, fps=16):
     """Lossless, but for the conversion to YUV."""
-    with VideoWriter(path, pictures.shape[2], pictures.shape[1], fps, crf=0, overwrite=True) as writer:
-        writer.write(pictures)
+    with VideoWriter(path, frames.shape[2], frames.shape[1], fps, crf=0, overwrite=True) as writer:
+        writer.write(frames)
     return VideoReader(path)
 
 

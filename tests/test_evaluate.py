@@ -11,7 +11,7 @@ import pytest
 import torch
 from PIL import Image
 
-from recap_core.cli import main, options
+from recap_core.cli import main
 from recap_core.dino import DINO_REPO
 from recap_core.evaluate import motion
 from recap_core.evaluate.bank import measure_bank
@@ -20,6 +20,7 @@ from recap_core.evaluate.focus import Focus, read_mask
 from recap_core.evaluate.measure import Instruments, evaluate
 from recap_core.evaluate.plots import ticks
 from recap_core.evaluate.tone import ToneMeter
+from recap_core.job import load
 from recap_core.memory.bank import Bank
 from recap_core.novelty.flow import Raft, dis, fetch_raft, load_raft
 from recap_core.trace import NEVER, STILL_HELD, Trace, TraceRecorder
@@ -33,16 +34,16 @@ TO_480 = 480 / HEIGHT
 
 @pytest.fixture
 def measure(tmp_path):
-    def figures(pictures, flow=dis, dino=OFF, fps=16, **focus):
-        video = save(tmp_path / "clip.mp4", pictures, fps)
+    def figures(frames, flow=dis, dino=OFF, fps=16, **focus):
+        video = save(tmp_path / "clip.mp4", frames, fps)
         return evaluate(video, Instruments(flow, dino), Focus(**focus)).findings.figures
 
     return figures
 
 
-def mean_colour(pictures, rows, cols):
+def mean_colour(images, rows, cols):
     """Stands in for DINOv2 where only the bookkeeping is tested."""
-    return torch.nn.functional.normalize(pictures.float().mean((1, 2))), None
+    return torch.nn.functional.normalize(images.float().mean((1, 2))), None
 
 
 @pytest.mark.parametrize("fps", [16, 25])
@@ -102,10 +103,10 @@ def test_moving_clips_follow_the_rule_without_shortcuts():
 
 
 def test_flicker_and_drift_are_in_levels():
-    def measure(pictures):
+    def measure(frames):
         meter = ToneMeter(16)
-        for number, picture in enumerate(pictures):
-            meter.add(number, picture)
+        for number, frame in enumerate(frames):
+            meter.add(number, frame)
         return meter.finish(4).figures
 
     grey = np.full((64, 32, 32, 3), 100, np.uint8)
@@ -155,15 +156,15 @@ def test_the_bank_holds_the_true_best():
 
 
 @pytest.mark.parametrize(
-    ("pictures", "fps", "oldest"),
+    ("frames", "fps", "oldest"),
     [(97, 16, 6), (88, 16, 6), (193, 32, 6), (97, 24, 4), (193, 48, 4), (32, 16, None), (200, 16, None)],
 )
-def test_ages_are_in_the_seconds_of_the_traces_own_video(tmp_path, pictures, fps, oldest):
-    """As made, trimmed or interpolated, at 16 pictures a second or at Helios's 24."""
+def test_ages_are_in_the_seconds_of_the_traces_own_video(tmp_path, frames, fps, oldest):
+    """As made, trimmed or interpolated, at 16 frames a second or at Helios's 24."""
     until = torch.tensor([STILL_HELD, *[NEVER] * 24]).view(25, 1, 1)
-    video = save(tmp_path / "clip.mp4", np.zeros((pictures, 16, 16, 3), np.uint8), fps)
+    video = save(tmp_path / "clip.mp4", np.zeros((frames, 16, 16, 3), np.uint8), fps)
     found = evaluate(video, Instruments(OFF, OFF), trace=Trace(1, 1, torch.ones(25, 1, 1), until)).findings.figures
-    assert found["bank_oldest"] == (oldest or Missing("The trace is of another video, with 97 pictures."))
+    assert found["bank_oldest"] == (oldest or Missing("The trace is of another video, with 97 frames."))
 
 
 def test_memory_does_not_grow_with_length(tmp_path):
@@ -197,7 +198,7 @@ def test_a_mask_of_16_bits_is_not_clipped_to_white(tmp_path):
     assert np.asarray(read_mask(tmp_path / "mask.png")).tolist() == [[2, 255]]
 
 
-def test_a_time_lapse_of_one_picture_a_minute_is_measured(tmp_path):
+def test_a_time_lapse_of_one_frame_a_minute_is_measured(tmp_path):
     save(tmp_path / "slow.mp4", scene(3, pan=1), Fraction(1, 60))
     assert main(["evaluate", str(tmp_path / "slow.mp4"), *QUICK]) == 0
 
@@ -235,7 +236,7 @@ def test_the_command_gives_a_table_json_and_a_report(tmp_path, capsys):
 
 def test_missing_models_take_only_their_own_figures(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    monkeypatch.setattr(options, "fetch_raft", partial(fetch_raft, tmp_path, (tmp_path / "absent").as_uri()))
+    monkeypatch.setattr(load, "fetch_raft", partial(fetch_raft, tmp_path, (tmp_path / "absent").as_uri()))
     save(tmp_path / "clip.mp4", scene(8, pan=1))
     assert main(["evaluate", str(tmp_path / "clip.mp4"), "--json", str(tmp_path / "out.json")]) == 0
     figures = json.loads((tmp_path / "out.json").read_text())["videos"][0]["figures"]
@@ -251,7 +252,7 @@ def test_missing_models_take_only_their_own_figures(tmp_path, monkeypatch):
         (["--box", "0,0,999,10"], "reaches outside"),
         (["--box", "1,2,3"], "left,top,width,height"),
         (["--reappearance", "5-1,6-7"], "two windows"),
-        (["--mask", "clip.mp4"], "cannot be read as a picture"),
+        (["--mask", "clip.mp4"], "cannot be read as an image"),
         (["--trace", "a", "b"], "one file for each video"),
         (["--flow", "raft", "--flow-weights", "absent.pth"], "no file at"),
         (["--json", "clip.mp4", "--overwrite"], "is an input"),

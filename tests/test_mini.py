@@ -15,6 +15,7 @@ from recap_core.mini import world
 from recap_core.mini.judge import Look, Sightings
 from recap_core.mini.model import load_models
 from recap_core.mini.story import Story
+from recap_core.novelty.history import RandomScorer
 from recap_core.vae.carry import Carry
 from recap_core.vae.stream import DecoderStream
 from recap_core.vae.wan import WanEncoder, build_wan_half
@@ -61,11 +62,12 @@ def test_without_the_bank_it_returns_in_other_colours(models):
 
 
 def test_a_bank_of_the_wrong_patches_does_not_help(models):
-    def scenery_only(pictures):
-        balls = Sightings.in_pictures(pictures[-9:]).areas > 0
-        return (~balls).float()[:, None, None].expand(-1, 8, 8)
+    class SceneryOnly(RandomScorer):
+        def __call__(self, frames):
+            balls = Sightings.in_frames(frames[-9:]).areas > 0
+            return (~balls).float()[:, None, None].expand(-1, 8, 8)
 
-    found = list(verdicts(replace(models, scorer=lambda seed: scenery_only), MemorySettings()))
+    found = list(verdicts(replace(models, scorer=SceneryOnly), MemorySettings()))
     assert sum(verdict.alike for verdict in found) <= 3
 
 
@@ -73,7 +75,7 @@ def test_the_judge_names_every_drawn_ball_in_every_scene():
     for scene, ring, centre in itertools.product(range(3), range(6), range(2)):
         look = Look(world.RINGS[ring], world.CENTRES[centre])
         assert Sightings.in_latents(world.to_latents(drawn(torch.arange(18), scene, ring, centre))).look == look
-        assert Sightings.in_pictures(as_bytes(drawn(torch.arange(5) / 4, scene, ring, centre, side=128))).look == look
+        assert Sightings.in_frames(as_bytes(drawn(torch.arange(5) / 4, scene, ring, centre, side=128))).look == look
 
 
 @pytest.mark.parametrize(("size", "present", "absent"), [(0, 0, 1), (0.5, 0, 0), (1, 1, 0), (1.3, 0, 0)])
@@ -83,12 +85,12 @@ def test_only_a_whole_ball_is_present_and_only_no_ball_is_absent(size, present, 
         assert (seen.present, seen.absent, seen.look is not None) == (present, absent, present)
 
 
-def test_one_missing_frame_or_one_stray_ball_spoils_the_verdict():
+def test_one_missing_latent_frame_or_one_stray_ball_spoils_the_verdict():
     story = Story(blocks=(1, 1, 1, 1))
 
     def judged(sizes, rings=(0,) * 12):
-        frames = torch.cat([drawn(torch.zeros(1), ring=r, size=s) for s, r in zip(sizes, rings, strict=True)])
-        verdict = story.judge(Sightings.in_latents(world.to_latents(frames)))
+        sketches = torch.cat([drawn(torch.zeros(1), ring=r, size=s) for s, r in zip(sizes, rings, strict=True)])
+        verdict = story.judge(Sightings.in_latents(world.to_latents(sketches)))
         return verdict.alike, verdict.present, verdict.gone
 
     told = [0, 0, 0, 1, 1, 1] * 2
@@ -98,16 +100,16 @@ def test_one_missing_frame_or_one_stray_ball_spoils_the_verdict():
     assert judged([*told[:7], 1, *told[8:]]) == (True, True, False)
 
 
-def test_the_vae_takes_drawn_pictures_to_their_latents_and_back(models, no_grad):
+def test_the_vae_takes_drawn_frames_to_their_latents_and_back(models, no_grad):
     weights, carry = read_tensors(mini.VAE), Carry()
-    pictures = as_bytes(drawn(2 + torch.arange(9) / 4, scene=1, ring=4, centre=1, side=128))
+    frames = as_bytes(drawn(2 + torch.arange(9) / 4, scene=1, ring=4, centre=1, side=128))
     encoder = build_wan_half(WanEncoder, weights, CPU, torch.float32, mini.VAE.name)
-    latents = torch.cat([encoder(part[None] / 127.5 - 1, carry)[0] for part in pictures.split([1, 4, 4])], dim=1)
+    latents = torch.cat([encoder(part[None] / 127.5 - 1, carry)[0] for part in frames.split([1, 4, 4])], dim=1)
     expected = world.to_latents(drawn(2 + torch.arange(3), scene=1, ring=4, centre=1))
     assert (latents - expected).square().mean().sqrt() < 0.15
 
     decoded = DecoderStream(models.decoder)(latents).float()
-    assert (decoded - pictures).square().mean().sqrt() < 10
+    assert (decoded - frames).square().mean().sqrt() < 10
 
 
 def test_the_weights_are_small():
@@ -118,7 +120,7 @@ def test_generate_takes_the_miniatures_own_prompts(tmp_path):
     video = tmp_path / "ball.mp4"
     prompt = ["--prompt", "night, ball on the left", "--flow", "dis", "--device", "cpu"]
     assert main(["generate", "--backbone", "mini", *prompt, "--frames", "9", "--output", str(video)]) == 0
-    assert Sightings.in_pictures(torch.stack([torch.from_numpy(p) for p in VideoReader(video)])).present
+    assert Sightings.in_frames(torch.stack([torch.from_numpy(p) for p in VideoReader(video)])).present
 
 
 def test_the_demo_films_the_difference(tmp_path, capsys):
@@ -128,7 +130,7 @@ def test_the_demo_films_the_difference(tmp_path, capsys):
 
     video = torch.stack([torch.from_numpy(p[32:288:2, ::2].copy()) for p in VideoReader(tmp_path / "my démo/demo.mp4")])
     assert len(video) >= 200 and (tmp_path / "my démo/demo.png").is_file()
-    left, middle = (Story().judge(Sightings.in_pictures(video[:, :, x : x + 128])) for x in (4, 136))
+    left, middle = (Story().judge(Sightings.in_frames(video[:, :, x : x + 128])) for x in (4, 136))
     assert left.present and not left.alike and middle.alike
     assert f"{left.first}, then {left.second}" in without
 

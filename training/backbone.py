@@ -121,23 +121,23 @@ class Lessons:
                 for (k, v), (later_k, later_v) in zip(past, recent, strict=True)
             ]
             past_times = (0, 1, 2)
-        bias = _sink_bias(frames=len(past_times) + 3)[shared]
+        bias = _sink_bias(latent_frames=len(past_times) + 3)[shared]
         return student.predict(noisy, sigmas, rows, Window((3, 4, 5), past_times, past, bias))
 
-    def _remember_in_mid_video(self, batch: Batch, frame: Tensor, rows: Tensor, colours: Tensor) -> Past:
-        """The keys and values that a frame would have had later on, beside a neighbour and an empty sink."""
+    def _remember_in_mid_video(self, batch: Batch, latent_frame: Tensor, rows: Tensor, colours: Tensor) -> Past:
+        """The keys and values that a latent frame would have had later on, beside a neighbour and an empty sink."""
         with torch.no_grad():
             empty = world.to_latents(world.scenery(world.SCENE_COLOURS[:, None]))
             scenes = torch.arange(len(empty))
             sinks = self._student.remember(empty, prompt_rows(scenes, 0 * scenes), Window((0,)))
         time, later = random.choice((2, 3, 4)), random.choice((-1, 1))
         window = Window((time, time + later), (0,), [(k[batch["scene"]], v[batch["scene"]]) for k, v in sinks])
-        written = self._student.remember(torch.cat([frame, batch.sink(colours, later)], dim=2), rows, window)
+        written = self._student.remember(torch.cat([latent_frame, batch.sink(colours, later)], dim=2), rows, window)
         return [(k[:, : GRID.tokens], v[:, : GRID.tokens]) for k, v in written]
 
 
-def _sink_bias(frames: int) -> Tensor:
+def _sink_bias(latent_frames: int) -> Tensor:
     """Most examples weigh the sink by 0.5 to 6, and each of its patches a little differently."""
     each = (BATCH, 1, 1, 1)
     bias = 2.5 * torch.rand(each) - 0.7 + torch.rand(each) * torch.randn(BATCH, 1, 1, GRID.tokens)
-    return torch.nn.functional.pad(bias * (torch.rand(each) < 0.7), (0, (frames - 1) * GRID.tokens))
+    return torch.nn.functional.pad(bias * (torch.rand(each) < 0.7), (0, (latent_frames - 1) * GRID.tokens))

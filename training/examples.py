@@ -1,4 +1,4 @@
-"""Training examples: a window of six latent frames (sink, two prior frames, block) and what is in it."""
+"""Training examples: a window of six latent frames (sink, two prior ones, block) and what is in it."""
 
 import random
 from collections import deque
@@ -12,7 +12,7 @@ from recap_core.mini import world
 
 from .student import GRID
 
-Layout = Literal["first", "cut", "full"]  # what a block sees: nothing, the sink, or sink and prior frames
+Layout = Literal["first", "cut", "full"]  # what a block sees: nothing, the sink, or sink and prior latent frames
 
 
 @dataclass
@@ -26,10 +26,10 @@ class Example:
     in_sink: bool
     in_prior: bool
     in_block: bool
-    time: int  # the ball's, at the block's first frame
+    time: int  # the ball's, at the block's first latent frame
     sink_time: int
     sink_size: float
-    own_sink: Tensor | None = None  # the model's own output, to use in place of a drawn frame
+    own_sink: Tensor | None = None  # the model's own output, to use in place of a drawn latent frame
     own_prior: Tensor | None = None
     step: int = 0
     guess: Tensor = field(default_factory=lambda: torch.zeros(16, 3, *GRID.latent_size))
@@ -97,7 +97,7 @@ class Batch:
         return len(self.examples)
 
     def draw(self, places: Tensor, colours: Tensor, sizes: Tensor) -> Tensor:
-        """Latents with a ball at `[batch, frames, 2]` places, in one pair of colours and one size each."""
+        """Latents with a ball at `[batch, latent frames, 2]` places, in one pair of colours and one size each."""
         scenery = world.scenery(world.SCENE_COLOURS[self["scene"], None])
         return world.to_latents(world.paint(scenery, places, colours[:, None], sizes[:, None].float()))
 
@@ -110,16 +110,16 @@ class Batch:
         return self.draw(places, colours, self["in_sink"] * self["sink_size"])
 
     def context(self, colours: Tensor) -> Tensor:
-        """The sink and the prior frames, a little spoiled."""
+        """The sink and the prior latent frames, a little spoiled."""
         places = world.orbit(self["time"][:, None] + torch.arange(-2, 0))
-        frames = torch.cat([self.sink(colours), self.draw(places, colours, self["in_prior"])], dim=2)
-        for example, own in zip(self.examples, frames, strict=True):
+        latents = torch.cat([self.sink(colours), self.draw(places, colours, self["in_prior"])], dim=2)
+        for example, own in zip(self.examples, latents, strict=True):
             if example.own_sink is not None:
                 own[:, :1] = example.own_sink
             if example.own_prior is not None:
                 own[:, 1:] = example.own_prior
         each = (len(self), 1, 1, 1, 1)
-        return frames * (1 + 0.04 * torch.randn(each)) + 0.2 * torch.rand(each) * torch.randn(frames.shape)
+        return latents * (1 + 0.04 * torch.randn(each)) + 0.2 * torch.rand(each) * torch.randn(latents.shape)
 
     def ball_sums(self, sketches: Tensor) -> tuple[Tensor, Tensor]:
         """The `[batch, 3]` colour summed over where the block's ring belongs, and over its centre."""

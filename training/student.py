@@ -35,7 +35,7 @@ def _rope(times: Times) -> Tensor:
 
 @dataclass
 class Window:
-    """A block at `times`, which attends to itself and to whole earlier frames. There is never a bank."""
+    """A block at `times`, which attends to itself and to whole earlier latent frames. There is never a bank."""
 
     times: Times
     past_times: Times = ()

@@ -7,7 +7,7 @@ from ..errors import check_range
 from ..files import atomic
 from ..memory.policy import BASELINE, MemorySettings
 from ..mini.model import load_models
-from ..mini.panels import NOTICE, VIDEO_SIZE, contact_sheet, video_pictures
+from ..mini.panels import NOTICE, VIDEO_SIZE, contact_sheet, video_frames
 from ..mini.story import Story, Take, Verdict
 from ..spec.seeds import MAX_SEED
 from ..video.writer import VideoWriter
@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     check_range("--seeds", args.seeds, 1, MAX_SEEDS)
     check_range("--seed", args.seed, 0, MAX_SEED - args.seeds + 1)
-    video, picture = args.output / "demo.mp4", args.output / "demo.png"
-    check_outputs(video, picture, overwrite=args.overwrite)
+    video, image = args.output / "demo.mp4", args.output / "demo.png"
+    check_outputs(video, image, overwrite=args.overwrite)
 
     print(NOTICE, "A ball appears, leaves for five attention windows, and returns.\n", sep="\n", flush=True)
     models = load_models()
@@ -42,18 +42,18 @@ def run(args: argparse.Namespace) -> None:
             verdicts[name].append(takes[-1].verdict)
             print(f"Seed {seed}, {name + ':':<14} {takes[-1].verdict}", flush=True)
         if seed == args.seed:
-            _save(story, takes, video, picture, args.overwrite)
+            _save(story, takes, video, image, args.overwrite)
 
     print(f"\n{f'Of {args.seeds}':<14} Returned alike  Present in its shots  Absent from the others  Different looks")
     for name, found in verdicts.items():
         alike, present, gone = (sum(getattr(v, fact) for v in found) for fact in ("alike", "present", "gone"))
         print(f"{name:<14} {alike:>14} {present:>21} {gone:>23} {len({v.first for v in found} - {None}):>16}")
-    print("", video, picture, sep="\n")
+    print("", video, image, sep="\n")
 
 
-def _save(story: Story, takes: list[Take], video: Path, picture: Path, overwrite: bool) -> None:
+def _save(story: Story, takes: list[Take], video: Path, image: Path, overwrite: bool) -> None:
     with VideoWriter(video, *VIDEO_SIZE, overwrite=overwrite) as writer:
-        for pixels in video_pictures(story, *takes):
+        for pixels in video_frames(story, *takes):
             writer.write(pixels[None])
-    with atomic(picture) as scratch:
+    with atomic(image) as scratch:
         contact_sheet(story, *takes).save(scratch, "PNG")

@@ -24,15 +24,15 @@ def measure_bank_of(trace: Trace | None, seconds: float, fps: float) -> Findings
 
 
 def measure_bank(trace: Trace, fps: float = FPS) -> Findings:
-    frames, rows, cols = trace.held(trace.blocks - 1).T
+    latent_frames, rows, cols = trace.held(trace.blocks - 1).T
     best = min(trace.capacity, int((trace.scores > 0).sum()))
-    if not len(frames) or not best:
+    if not len(latent_frames) or not best:
         return Findings.lacking(Missing("The bank is empty." if trace.capacity else "The run had no bank."), *KEYS)
     cut_off = trace.scores.flatten().topk(best, sorted=False).values.min()
-    held = trace.scores[frames, rows, cols]
+    held = trace.scores[latent_frames, rows, cols]
     tied = min(int((held == cut_off).sum()), best - int((trace.scores > cut_off).sum()))  # any of equals will do
     times = np.arange(len(trace.scores)) * FRAMES_PER_LATENT / fps
-    ages = times[-1] - times[frames.numpy()]
-    made = np.bincount(frames.numpy(), minlength=len(times)).cumsum() / len(frames)
+    ages = times[-1] - times[latent_frames.numpy()]
+    made = np.bincount(latent_frames.numpy(), minlength=len(times)).cumsum() / len(latent_frames)
     values = (int((held > cut_off).sum()) + tied) / best, float(np.median(ages)), float(ages.max())
     return Findings(dict(zip(KEYS, values, strict=True)), {"bank": np.c_[times, made]})

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 FORMAT, VERSION = "evaluation", 1
-SAMPLE_SECONDS = 0.5  # between the pictures that curves are drawn from
+SAMPLE_SECONDS = 0.5  # between the frames that curves are drawn from
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Figure:
 
 SUBJECT = "Subject Consistency"
 FIGURES = {
-    "identity": Figure("Identity, mean", "DINOv2 likeness to the first picture.", better=1, approximates=SUBJECT),
+    "identity": Figure("Identity, mean", "DINOv2 likeness to the first frame.", better=1, approximates=SUBJECT),
     "identity_end": Figure("Identity, end", "The same, over the last second.", better=1, approximates=SUBJECT),
     "identity_early_late": Figure(
         "Identity, early to late", "Likeness between 2-8 s and the last 10 s.", better=1, approximates=SUBJECT
@@ -35,7 +35,7 @@ FIGURES = {
     "moving_share": Figure("Moving clips", "The share of 2 s clips that move.", ".1%", 1, "Dynamic Degree"),
     "flicker": Figure(
         "Flicker",
-        "Mean change between neighbouring pictures, of 255 levels. Motion raises it too.",
+        "Mean change between neighbouring frames, of 255 levels. Motion raises it too.",
         ".2f",
         -1,
         "Temporal Flickering",
@@ -48,7 +48,7 @@ FIGURES = {
     "bank_oldest": Figure("Bank age, oldest", "The same for the oldest entry.", ".1f"),
 }
 CURVES = {
-    "identity": "Likeness to the first picture",
+    "identity": "Likeness to the first frame",
     "camera_motion": "Camera motion, pixels per 0.5 s",
     "object_motion": "Object motion, pixels per 0.5 s",
     "flicker": "Flicker, levels",
@@ -110,7 +110,7 @@ class Findings:
 
 
 def sample_step(fps: float) -> int:
-    """Pictures from one sample to the next."""
+    """Frames from one sample to the next."""
     return max(1, round(SAMPLE_SECONDS * fps))
 
 

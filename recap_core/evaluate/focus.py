@@ -24,12 +24,12 @@ class Focus:
 
 
 class Cutter:
-    """Cuts the box or the mask out of pictures of one size."""
+    """Cuts the box or the mask out of frames of one size."""
 
     def __init__(self, focus: Focus, width: int, height: int) -> None:
         left, top, across, down = focus.box or (0, 0, width, height)
         if left + across > width or top + down > height:
-            raise RecapError(f"The box {left},{top},{across},{down} reaches outside a picture of {width}x{height}.")
+            raise RecapError(f"The box {left},{top},{across},{down} reaches outside a frame of {width}x{height}.")
         inside = np.zeros((height, width), bool)
         inside[top : top + down, left : left + across] = True
         if focus.mask is not None:
@@ -40,8 +40,8 @@ class Cutter:
         self._bounds = np.s_[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1]
         self._outside = ~inside[self._bounds]
 
-    def __call__(self, picture: np.ndarray) -> np.ndarray:
-        cut = picture[self._bounds].copy()
+    def __call__(self, frame: np.ndarray) -> np.ndarray:
+        cut = frame[self._bounds].copy()
         cut[self._outside] = GREY
         return cut
 
@@ -68,5 +68,5 @@ def parse_windows(text: str) -> tuple[Window, Window]:
 
 def read_mask(path: Path) -> Image.Image:
     """Transparent parts count as black."""
-    picture = Image.fromarray(read_image(path))
-    return Image.alpha_composite(Image.new("RGBA", picture.size, "black"), picture).convert("L")
+    image = Image.fromarray(read_image(path))
+    return Image.alpha_composite(Image.new("RGBA", image.size, "black"), image).convert("L")

@@ -78,7 +78,7 @@ def evaluate(
     name: str | None = None,
     on_picture: Callable[[int], None] | None = None,
 ) -> Evaluation:
-    """Measure a video of any length. At most 2 s of small pictures are held at a time."""
+    """Measure a video of any length. At most 2 s of small frames are held at a time."""
     focus, fps = focus or Focus(), float(video.fps)
     cut = check_size(video.width, video.height, focus)
     found, stills = Findings(), Stills(fps)
@@ -94,10 +94,10 @@ def evaluate(
     else:
         meters.append(motion.MotionMeter(flow, instruments.device, fps, video.width, video.height))
 
-    for number, picture in enumerate(video):
-        stills.add(number, picture)
+    for number, frame in enumerate(video):
+        stills.add(number, frame)
         for meter in meters:
-            meter.add(number, picture)
+            meter.add(number, frame)
         if on_picture:
             on_picture(number)
     seconds = (number + 1) / fps

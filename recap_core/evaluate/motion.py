@@ -11,8 +11,8 @@ from ..novelty.flow import Flow
 from .figures import SAMPLE_SECONDS, Findings, Missing, sample_step
 
 KEYS = ("camera_motion", "object_motion", "moving_share")
-FLOW_SIDE = 256  # larger pictures are shrunk to this shorter side
-UNIT_SIDE = 480  # motion is given in pixels of a picture with this shorter side
+FLOW_SIDE = 256  # larger frames are shrunk to this shorter side
+UNIT_SIDE = 480  # motion is given in pixels of a frame with this shorter side
 FIT_POINTS = 32  # along the shorter side
 FIT_TOLERANCE = 1 / 256  # of the shorter side
 
@@ -59,8 +59,8 @@ class MotionMeter:
         self._motion: list[tuple[float, float, float]] = []
         self._moving: list[bool] = []
 
-    def add(self, number: int, picture: np.ndarray) -> None:
-        self._recent.append(self._cv2.resize(picture, self._size, interpolation=self._cv2.INTER_AREA))
+    def add(self, number: int, frame: np.ndarray) -> None:
+        self._recent.append(self._cv2.resize(frame, self._size, interpolation=self._cv2.INTER_AREA))
         if number and number % self._step == 0:
             (flow,) = self._flows([self._recent[-1 - self._step], self._recent[-1]])
             self._motion.append((number / self._fps, *split_motion(flow)))
@@ -84,16 +84,16 @@ class MotionMeter:
 
     def _judge_clip(self) -> None:
         """Pairs are measured a few at a time, and only until the verdict is certain."""
-        pictures = list(self._recent)[:: max(1, round(self._fps / CLIP_RATE))]
-        lacking = max(1, round(MOVING_PAIRS * len(pictures)))
-        while 0 < lacking < len(pictures):
-            batch, pictures = pictures[: lacking + 1], pictures[lacking:]
+        frames = list(self._recent)[:: max(1, round(self._fps / CLIP_RATE))]
+        lacking = max(1, round(MOVING_PAIRS * len(frames)))
+        while 0 < lacking < len(frames):
+            batch, frames = frames[: lacking + 1], frames[lacking:]
             lacking -= sum(pair_moves(flow) for flow in self._flows(batch))
         self._moving.append(lacking == 0)
         self._unjudged = 0
 
     @torch.no_grad()
-    def _flows(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
-        """`[n - 1, h, w, 2]`, from each picture to the next."""
-        batch = torch.from_numpy(np.stack(pictures)).to(self._device).movedim(-1, 1) / 255
+    def _flows(self, frames: Sequence[np.ndarray]) -> np.ndarray:
+        """`[n - 1, h, w, 2]`, from each frame to the next."""
+        batch = torch.from_numpy(np.stack(frames)).to(self._device).movedim(-1, 1) / 255
         return self._flow(batch[:-1], batch[1:]).movedim(1, -1).float().cpu().numpy()

@@ -1,4 +1,4 @@
-"""Curves as pictures. Pillow draws them, because ComfyUI has no plotting library."""
+"""Curves as images. Pillow draws them, because ComfyUI has no plotting library."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Reports: one HTML file each, with its pictures inside it and no script."""
+"""Reports: one HTML file each, with its images inside it and no script."""
 
 import base64
 import io
@@ -44,7 +44,7 @@ def write_report(path: Path, evaluations: Sequence[Evaluation], instruments: Map
     )
 
 
-def _embed(picture: Image.Image, kind: str) -> str:
+def _embed(image: Image.Image, kind: str) -> str:
     file = io.BytesIO()
-    picture.save(file, kind, quality=85)
+    image.save(file, kind, quality=85)
     return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

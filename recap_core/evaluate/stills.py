@@ -14,18 +14,18 @@ class Stills:
         self._fps, self._step = fps, 1
         self._kept: dict[int, Image.Image] = {}
 
-    def add(self, number: int, picture: np.ndarray) -> None:
-        self._last = number, picture
+    def add(self, number: int, frame: np.ndarray) -> None:
+        self._last = number, frame
         if number % self._step == 0:
-            self._kept[number] = _shrink(picture)
+            self._kept[number] = _shrink(frame)
         if len(self._kept) > KEPT:
             self._step *= 2
             self._kept = {number: still for number, still in self._kept.items() if number % self._step == 0}
 
     def strip(self) -> Image.Image:
-        """From the first picture to the last, each marked with its time."""
-        last, picture = self._last
-        kept = self._kept | {last: _shrink(picture)}
+        """From the first frame to the last, each marked with its time."""
+        last, frame = self._last
+        kept = self._kept | {last: _shrink(frame)}
         width, height = kept[0].size
         strip = Image.new("RGB", (STILLS * (width + GAP) - GAP, height), "white")
         draw, font = ImageDraw.Draw(strip), ImageFont.load_default(14)
@@ -36,7 +36,7 @@ class Stills:
         return strip
 
 
-def _shrink(picture: np.ndarray) -> Image.Image:
-    height, width = picture.shape[:2]
+def _shrink(frame: np.ndarray) -> Image.Image:
+    height, width = frame.shape[:2]
     stride = max(1, min(width // STILL_SIZE[0], height // STILL_SIZE[1]) // 2)
-    return ImageOps.contain(Image.fromarray(picture[::stride, ::stride]), STILL_SIZE, Image.Resampling.BILINEAR)
+    return ImageOps.contain(Image.fromarray(frame[::stride, ::stride]), STILL_SIZE, Image.Resampling.BILINEAR)

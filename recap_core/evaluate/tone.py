@@ -16,20 +16,20 @@ class ToneMeter:
         self._changes: list[float] = []
         self._tones: list[tuple[float, ...]] = []  # means of luma, chroma, Cb and Cr
 
-    def add(self, number: int, picture: np.ndarray) -> None:
+    def add(self, number: int, frame: np.ndarray) -> None:
         if self._previous is not None:
-            change = np.maximum(picture, self._previous) - np.minimum(picture, self._previous)
+            change = np.maximum(frame, self._previous) - np.minimum(frame, self._previous)
             self._changes.append(float(change.reshape(len(change), -1).sum(1, np.uint32).sum() / change.size))
-        self._previous = picture
+        self._previous = frame
         if number % self._step == 0:
-            luma, blue, red = YCBCR @ picture.reshape(-1, 3).T
+            luma, blue, red = YCBCR @ frame.reshape(-1, 3).T
             chroma = np.sqrt(blue**2 + red**2)
             self._tones.append(tuple(float(plane.mean()) for plane in (luma, chroma, blue, red)))
 
     def finish(self, seconds: float) -> Findings:
         tones = np.array(self._tones)
         times = np.arange(len(tones)) * self._step / self._fps
-        found = Findings({"flicker": Missing("The video has only one picture.")})
+        found = Findings({"flicker": Missing("The video has only one frame.")})
         found.curves = {"brightness": np.c_[times, tones[:, 0]], "saturation": np.c_[times, tones[:, 1]]}
         if self._changes:
             starts = np.arange(0, len(self._changes), self._step)

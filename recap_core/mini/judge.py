@@ -13,7 +13,7 @@ from . import world
 VIVID = 0.33  # distance from grey; a ring's is 0.55
 RING_AREA = math.pi * (world.BALL_RADIUS**2 - world.CENTRE_RADIUS**2)
 WHOLE = (0.65, 1.4)  # the vivid area of a ball that is present, in rings
-TRACE = 0.08  # and the most in a frame that is empty
+TRACE = 0.08  # and the most in a latent frame that is empty
 EDGE = 0.9  # colours are read this far from any outline
 
 
@@ -32,18 +32,18 @@ class Look:
 class Sightings:
     """What each latent frame shows. Slice it to ask about a part of the video."""
 
-    areas: Tensor  # [frames]: the vivid area, in rings
-    colours: Tensor  # [frames, 2, 3]: RGB of the ring and of the centre
+    areas: Tensor  # [latent frames]: the vivid area, in rings
+    colours: Tensor  # [latent frames, 2, 3]: RGB of the ring and of the centre
 
     @classmethod
     def in_latents(cls, latents: Tensor) -> "Sightings":
-        """From `[16, frames, 16, 16]` in the transformer's scale."""
+        """From `[16, latent frames, 16, 16]` in the transformer's scale."""
         return cls._in_sketches(world.to_sketches(latents.float()))
 
     @classmethod
-    def in_pictures(cls, pictures: Tensor) -> "Sightings":
-        """From the `[n, H, W, 3]` bytes of a video, starting with its first picture."""
-        last_of_each = pictures[::FRAMES_PER_LATENT].movedim(-1, 1) / 255
+    def in_frames(cls, frames: Tensor) -> "Sightings":
+        """From the `[n, H, W, 3]` bytes of a video, starting with its first frame."""
+        last_of_each = frames[::FRAMES_PER_LATENT].movedim(-1, 1) / 255
         return cls._in_sketches(functional.adaptive_avg_pool2d(last_of_each, world.SKETCH))
 
     @classmethod
@@ -57,17 +57,17 @@ class Sightings:
         colours = torch.stack([_mean(sketches, ring), _mean(sketches, centre)], dim=1)
         return cls(vivid.sum((1, 2, 3)) / RING_AREA, colours)
 
-    def __getitem__(self, frames: slice) -> "Sightings":
-        return Sightings(self.areas[frames], self.colours[frames])
+    def __getitem__(self, part: slice) -> "Sightings":
+        return Sightings(self.areas[part], self.colours[part])
 
     @property
     def present(self) -> bool:
-        """Whether every frame shows a whole ball."""
+        """Whether every latent frame shows a whole ball."""
         return bool(((self.areas > WHOLE[0]) & (self.areas < WHOLE[1])).all())
 
     @property
     def absent(self) -> bool:
-        """Whether every frame is empty. A smear is neither present nor absent."""
+        """Whether every latent frame is empty. A smear is neither present nor absent."""
         return bool((self.areas < TRACE).all())
 
     @property

@@ -1,4 +1,4 @@
-"""The demo's video and picture: a story without RECAP, the same with it, and what the bank holds."""
+"""The demo's video and contact sheet: a story without RECAP, the same with it, and what the bank holds."""
 
 from collections.abc import Iterator
 
@@ -13,34 +13,34 @@ PANEL, GAP, LINE = 256, 8, 32  # pixels
 PAPER, INK, DIM = (24, 24, 24), (240, 240, 240), (110, 110, 110)
 ROWS = ("Without RECAP", "With RECAP", "The bank's patches")
 SHOTS = ("An empty scene", "A ball appears", "It is gone", "A ball returns")
-NOTICE = "A miniature test model. It shows the mechanism, not the real model's picture quality."
+NOTICE = "A miniature test model. It shows the mechanism, not the real model's video quality."
 VIDEO_SIZE = (GAP + len(ROWS) * (PANEL + GAP), PANEL + 3 * LINE + GAP)
 FONT = ImageFont.load_default(18)
 
 
-def video_pictures(story: Story, plain: Take, recap: Take) -> Iterator[np.ndarray]:
+def video_frames(story: Story, plain: Take, recap: Take) -> Iterator[np.ndarray]:
     """The three side by side, over a timeline of the shots."""
     page = Image.new("RGB", VIDEO_SIZE, PAPER)
     for column, title in enumerate(ROWS):
         _label(page, title, column, 0)
     _notice(page)
-    per_frame, top = (page.width - 2 * GAP) / story.shots[-1].stop, LINE + PANEL + GAP
+    per_latent_frame, top = (page.width - 2 * GAP) / story.shots[-1].stop, LINE + PANEL + GAP
     for number, panels in enumerate(_panels(plain, recap)):
-        picture, frame = page.copy(), latent_frame_of(number)
+        canvas, latent_frame = page.copy(), latent_frame_of(number)
         for column, panel in enumerate(panels):
-            picture.paste(panel, (_left(column), LINE))
-        draw = ImageDraw.Draw(picture)
+            canvas.paste(panel, (_left(column), LINE))
+        draw = ImageDraw.Draw(canvas)
         for shot, caption in zip(story.shots, SHOTS, strict=True):
-            now = shot.start <= frame < shot.stop
-            left, right = GAP + shot.start * per_frame, GAP + shot.stop * per_frame - 3
+            now = shot.start <= latent_frame < shot.stop
+            left, right = GAP + shot.start * per_latent_frame, GAP + shot.stop * per_latent_frame - 3
             draw.rectangle((left, top, right, top + 5), INK if now else DIM)
             if now:
                 draw.text((page.width / 2, top + 24), f"{caption} ({number / FPS:.1f} s)", INK, FONT, "mm")
-        yield np.asarray(picture)
+        yield np.asarray(canvas)
 
 
 def contact_sheet(story: Story, plain: Take, recap: Take) -> Image.Image:
-    """A picture from the middle of each shot, with the bank as it was at the end of the gap."""
+    """A frame from the middle of each shot, with the bank as it was at the end of the gap."""
     middles = [FRAMES_PER_LATENT * ((shot.start + shot.stop) // 2) for shot in story.shots]
     before_return = FRAMES_PER_LATENT * (story.shots[-1].start - 1)
     wanted = {n: panels for n, panels in enumerate(_panels(plain, recap)) if n in (*middles, before_return)}
@@ -59,7 +59,7 @@ def contact_sheet(story: Story, plain: Take, recap: Take) -> Image.Image:
 
 def _panels(plain: Take, recap: Take) -> Iterator[list[Image.Image]]:
     painter = BankPainter(recap.trace)
-    for without, with_recap in zip(plain.pictures.numpy(), recap.pictures.numpy(), strict=True):
+    for without, with_recap in zip(plain.frames.numpy(), recap.frames.numpy(), strict=True):
         painter.paint(with_recap)
         yield [Image.fromarray(pixels).resize((PANEL, PANEL)) for pixels in (without, with_recap, painter.mosaic())]
 

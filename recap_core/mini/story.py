@@ -29,7 +29,7 @@ ALIKE = 0.25  # under half the distance between neighbouring ring colours
 
 @dataclass(frozen=True)
 class Verdict:
-    """A look is None unless a whole ball is in every frame of its shot."""
+    """A look is None unless a whole ball is in every latent frame of its shot."""
 
     first: Look | None
     second: Look | None
@@ -53,9 +53,9 @@ class Verdict:
 class Take:
     """One run of a story."""
 
-    pictures: Tensor  # [n, 128, 128, 3] bytes
+    frames: Tensor  # [n, 128, 128, 3] bytes
     trace: Trace
-    verdict: Verdict  # on the pictures
+    verdict: Verdict  # on the frames
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Story:
         return [slice(start, stop) for start, stop in pairwise(bounds)]
 
     @property
-    def pictures(self) -> int:
+    def frames(self) -> int:
         return frames_in(self.shots[-1].stop)
 
     def prompts(self) -> tuple[Prompt, ...]:
@@ -88,7 +88,7 @@ class Story:
         )
 
     def request(self, seed: int, memory: MemorySettings) -> Request:
-        return Request(self.prompts(), self.pictures, *MINI.size, seed, MINI, memory)
+        return Request(self.prompts(), self.frames, *MINI.size, seed, MINI, memory)
 
     def judge(self, sightings: Sightings) -> Verdict:
         opening, first, gap, second = (sightings[shot] for shot in self.shots)
@@ -98,5 +98,5 @@ class Story:
     def film(self, models: Models, seed: int, memory: MemorySettings) -> Take:
         blocks: list[Block] = []
         result = generate(models, self.request(seed, memory), on_block=blocks.append)
-        pictures = torch.cat([block.frames for block in blocks if block.frames is not None])
-        return Take(pictures, result.trace, self.judge(Sightings.in_pictures(pictures)))
+        frames = torch.cat([block.frames for block in blocks if block.frames is not None])
+        return Take(frames, result.trace, self.judge(Sightings.in_frames(frames)))

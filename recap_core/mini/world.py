@@ -1,7 +1,7 @@
 """All that the miniature was ever shown: a two-coloured ball that circles in front of a plain scene.
 
 Images here are `[..., 3, side, side]` in 0..1. Lengths are in pixels of a *sketch*, the 32 x 32 image
-that a latent frame holds; a picture is four times as wide.
+that a latent frame holds; a frame is four times as wide.
 """
 
 import math
@@ -75,7 +75,7 @@ def paint(images: Tensor, places: Tensor, colours: Tensor, sizes: Tensor) -> Ten
 
 
 def to_latents(sketches: Tensor) -> Tensor:
-    """`[..., frames, 3, 32, 32]` to `[..., 16, frames, 16, 16]`: 12 channels of colour and 4 of place."""
+    """`[..., latent frames, 3, 32, 32]` to `[..., 16, latent frames, 16, 16]`: 12 channels of colour and 4 of place."""
     colour = functional.pixel_unshuffle((sketches - 0.5) * CONTRAST, 2)
     x = (2 * pixel_centres(SKETCH // 2) / SKETCH - 1).expand(SKETCH // 2, -1)
     place = torch.stack([2.5 * x, 2.5 * x.T, 1.5 * (math.pi * x).cos(), 1.5 * (math.pi * x.T).cos()])

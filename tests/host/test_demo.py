@@ -15,9 +15,9 @@ def test_the_demo_template_shows_the_ball_return_alike_only_with_recap(server):
     graph = as_graph(server, read_template("Demo without downloads"))
     run, verdicts = server.run(graph), {}
     for save in find(graph, "SaveVideo"):
-        pictures = torch.stack([torch.from_numpy(picture) for picture in VideoReader(server.saved(run, save))])
-        assert len(pictures) == Story().pictures
-        verdicts[graph[save]["inputs"]["filename_prefix"]] = Story().judge(Sightings.in_pictures(pictures))
+        frames = torch.stack([torch.from_numpy(frame) for frame in VideoReader(server.saved(run, save))])
+        assert len(frames) == Story().frames
+        verdicts[graph[save]["inputs"]["filename_prefix"]] = Story().judge(Sightings.in_frames(frames))
     without, with_recap = verdicts["video/demo-without-recap"], verdicts["video/demo-with-recap"]
     assert with_recap.alike and with_recap.gone
     assert without.present and not without.alike

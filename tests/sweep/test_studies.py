@@ -10,9 +10,11 @@ import pytest
 from recap_core.cli import main
 from recap_core.cli import sweep as command
 from recap_core.cli.studies import STUDIES
+from recap_core.sweep import jobs
 from recap_core.sweep.paper import ADDRESS, CREDIT
 from recap_core.sweep.results import Results
 from recap_core.sweep.vbench import QUALITY_SHARE
+from tests.small_helios import embeds, stock_pipeline
 from tests.sweep.command import PROMPT, rows, summary, sweep
 from tests.test_evaluate import Page
 
@@ -108,3 +110,14 @@ def test_a_report_shows_the_papers_figures_beside_ours(folder, capsys):
     assert CREDIT in page.text and ADDRESS in page.links
     recap = summary(folder)["settings"][1]
     assert (recap["backbone"], recap["size"], recap["paper"]["figures"]["total"]) == ("mini", [32, 32], 79.5)
+
+
+def test_helios_takes_its_part_in_the_study_of_backbones(tmp_path, monkeypatch):
+    stock_pipeline().save_pretrained(tmp_path / "helios")
+    (tmp_path / "prompts.txt").write_text("A fox")
+    monkeypatch.setattr(jobs, "embed_texts", lambda spec, texts: [embeds(1)] * len(texts))
+    model = ["--backbone", "helios", "--checkpoint", str(tmp_path / "helios"), "--steps", "1"]
+    assert sweep(tmp_path, "--study", "backbones", *model, "--width=64", "--height=64", "--frames=40", "--seeds=0") == 0
+    plain, recap = summary(tmp_path)["settings"]
+    assert (plain["paper"], recap["paper"]["figures"]["total"], recap["compared_with"]) == (None, 76.3, "helios")
+    assert recap["figures"]["flicker"]["difference"]["mean"] != 0
