@@ -44,6 +44,7 @@ class DeepForcing(Rival):
         self._shrink: Tap | None = None
 
     def recall(self, cache: KVCache, first: int, count: int) -> None:
+        first -= self.origin
         tokens = self.grid.tokens
         sink = sorted(self.layout.held(stop=self.sink))
         prior = sorted(self.layout.held(self.sink))

@@ -34,4 +34,8 @@ class Layout:
         return block + torch.arange(patches)
 
     def forget_from(self, first: int) -> None:
-        self._starts = {latent_frame: start for latent_frame, start in self._starts.items() if latent_frame < first}
+        self.keep(self.held(stop=first))
+
+    def keep(self, latent_frames: Sequence[int]) -> None:
+        """Forget all others."""
+        self._starts = {latent_frame: self._starts[latent_frame] for latent_frame in latent_frames}

@@ -36,6 +36,7 @@ class MemRope(Rival):
         self._averages: dict[int, Tensor] = {}  # by layer: [rates, key and value, heads, 128], float32
 
     def recall(self, cache: KVCache, first: int, count: int) -> None:
+        first -= self.origin
         time, body = min(first, self.window - count), self.sink + len(RATES)
         oldest = self.sink if time == first else first - (time - body)
         sink = self.layout.held(stop=self.sink)

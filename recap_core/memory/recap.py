@@ -2,18 +2,20 @@
 
     [ sink | novelty bank | prior latent frames | the block itself ]
 
-- The sink is the video's first latent frame, and counts lambda times in attention.
+- The sink is the scene's first latent frame, and counts lambda times in attention.
 - The bank holds the K best-scored patches ever seen, whatever their age. They are attended at time 0.
 - The prior latent frames slide with the block, and a cut empties them.
 
-With lambda at 1 and no bank, this is the backbone's own window. Pins and `rewind` go beyond the paper.
+With lambda at 1 and no bank, this is the backbone's own window. Scenes, pins and `rewind` go beyond the paper.
 """
 
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 
+from ..devices import upload
 from ..errors import RecapError
 from ..geometry import Grid
 from ..model.cache import KVCache, Recall
@@ -57,9 +59,13 @@ class RecapMemory(Memory):
             self.bank = Bank.of_frames(settings.bank_frames, grid.tokens)
         self.capacity = self.window * grid.tokens + (self.bank.capacity if self.bank else 0)
         self._pin_slots = self._bank_slots = torch.empty(0, dtype=torch.long)
+        self._waiting: list[tuple[int, Tensor]] = []  # for each pin not yet in sight: when it is due, and its slots
+        self._scene = 0  # its first latent frame, from which times count
 
     def recall(self, cache: KVCache, first: int, count: int) -> None:
         layout, (time, prior, sink, times, strength) = self.layout, self._view(first, count)
+        self._pin_slots = torch.cat([self._pin_slots, *(slots for due, slots in self._waiting if due <= first)])
+        self._waiting = [(due, slots) for due, slots in self._waiting if due > first]
         patches = torch.cat([self._pin_slots, self._bank_slots])
 
         cache.open_block(count, time)
@@ -84,25 +90,39 @@ class RecapMemory(Memory):
         return turnover
 
     def cut(self) -> None:
-        self.layout.forget_from(self.sink)
+        self.layout.forget_from(self._scene + self.sink)
+
+    def scene(self, first: int) -> None:
+        self.layout.keep(self.layout.held(self._scene, self._scene + self.sink))
+        self._scene = first
+        self._share_bank(first)
+
+    def _share_bank(self, first: int) -> None:
+        if self.bank:
+            self.bank.new_scene(first * self.grid.tokens)
 
     def _view(self, first: int, count: int) -> View:
-        time, sink = self._time_of(first, count), sorted(self.layout.held(stop=self.sink))
-        prior = sorted(self.layout.held(max(self.sink, first - (self.window - count - self.sink))))
-        return View(time, prior, sink, [time - first + each for each in prior] + sink, self.settings.sink_strength)
+        if first == self._scene and (last_sink := sorted(self.layout.held(stop=first))):
+            return View(self.window - count, [], last_sink, list(range(len(last_sink))), 1.0)
+        time, body = self._time_of(first, count), self._scene + self.sink
+        sink = sorted(self.layout.held(self._scene, body))
+        prior = sorted(self.layout.held(max(body, first - (self.window - count - self.sink))))
+        times = [time - first + each for each in prior] + [each - self._scene for each in sink]
+        return View(time, prior, sink, times, self.settings.sink_strength)
 
     def _time_of(self, first: int, count: int) -> int:
         """When the block is attended. On window positions it stops at the window's end."""
         if first in self.layout.held():  # a pin's latent frame stands in for the sink
             return self.window - count
-        return first if self.positions == "absolute" else min(first, self.window - count)
+        time = first - self._scene
+        return time if self.positions == "absolute" else min(time, self.window - count)
 
     def rewind(self, first: int, available: int) -> int:
-        if first <= min(self.window, available):  # the sink too, while the window has yet to roll
+        if first - self._scene <= min(self.window, available):  # the sink too, while the window has yet to roll
             self.layout.forget_from(0)
-            return 0
+            return self._scene
         self.cut()
-        return max(self.sink, first - min(self.window - self.sink, available))
+        return max(self._scene + self.sink, first - min(self.window - self.sink, available))
 
     def reserve(self, patches: int) -> None:
         """Make room for pinned patches."""
@@ -113,14 +133,22 @@ class RecapMemory(Memory):
             )
         self.capacity += patches
 
-    def pin(self, cache: KVCache, patches: Tensor) -> None:
+    def pin(self, cache: KVCache, patches: Tensor, due: int, clean_pass: Callable[[], None]) -> None:
         """Before the video begins: open a block that sees only itself, and keep these patches of its clean pass.
 
-        The video's first block is then made as if after a cut from the last such block, whose first latent frame
-        stands in for the sink. No backbone has seen stray patches without a sink, and the subject smears.
+        They wait in the cache's last free slots until the latent frame `due`, so that nothing before it can differ by
+        a bit. Give the pins that are due last first: each then leaves its slots before the window can need them.
+
+        If the last pin is due at once, the video's first block is made as if after a cut from it, and its first
+        latent frame stands in for the sink. No backbone has seen stray patches without a sink, and the subject smears.
         """
-        earlier = self._pin_slots
         cache.open_block(self.backbone.block, 0)
-        cache.recall(Recall(earlier, torch.zeros_like(earlier), hidden=len(earlier)))
-        self._pin_slots = torch.cat([self.layout.settle(0, self.backbone.block, patches=len(earlier)), patches])
-        self.layout.forget_from(min(1, self.sink))
+        cache.recall(Recall(patches[:0], patches[:0]))
+        clean_pass()
+        end = self.capacity - sum(len(slots) for _, slots in self._waiting)
+        self._waiting.append((due, torch.arange(end - len(patches), end)))
+        chosen = upload(patches, cache.device)
+        for kv in cache.edit():
+            for buffer in kv:
+                buffer[end - len(patches) : end] = buffer.index_select(0, chosen)
+        self.layout.settle(0, 0 if due else min(1, self.sink))

@@ -1,4 +1,4 @@
-"""What the published alternatives to RECAP share: the settings that they refuse."""
+"""What the published alternatives to RECAP share: the settings that they refuse, and what a scene is."""
 
 from typing import ClassVar
 
@@ -13,6 +13,7 @@ class Rival(Memory):
 
     positions: ClassVar[Positions]
     block: ClassVar[int | None] = None  # the only block size for which it is defined
+    origin = 0  # the scene's first latent frame, from which `recall` counts
 
     def __init__(self, settings: MemorySettings, backbone: Backbone, grid: Grid) -> None:
         super().__init__(settings, backbone, grid)
@@ -27,6 +28,10 @@ class Rival(Memory):
                 f"is defined for blocks of {self.block} latent frames, and {backbone.name} makes {backbone.block} "
                 "at a time. Choose another backbone or another memory"
             )
+
+    def scene(self, first: int) -> None:
+        """None of them can change its sink but by beginning again, as a new video would."""
+        vars(self).update(vars(type(self)(self.settings, self.backbone, self.grid)), origin=first)
 
     def refusal(self, reason: str) -> RecapError:
         return RecapError(f"The memory {self.settings.policy} {reason}.")

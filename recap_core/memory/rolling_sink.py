@@ -29,6 +29,7 @@ class RollingSink(Rival):
         self._after_cut = False
 
     def recall(self, cache: KVCache, first: int, count: int) -> None:
+        first -= self.origin
         replayed = range(max(0, first - self.opening), first - count)
         real = range(0) if self._after_cut else range(max(0, first - count), first)
         shown = [*real, *map(self._stand_in, replayed)]

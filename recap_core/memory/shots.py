@@ -24,6 +24,7 @@ class ShotMemory(RecapMemory):
 
     def scene(self, first: int) -> None:
         self._shots.append(first)
+        self._share_bank(first)
 
     def cut(self) -> None:
         self._cut = True

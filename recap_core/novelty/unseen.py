@@ -12,6 +12,7 @@ from torch.nn import functional
 from ..geometry import PATCH
 from .light import Light, flickers
 from .rule import Scorer, State, last_of_each
+from .shares import survivors
 from .windows import SIDE, nearest, shrink, windows
 
 ALIKE = 0.03  # closer than this, as a root mean square of colours in 0..1, two patches are the same
@@ -31,6 +32,7 @@ class UnseenScorer(Scorer):
         self._light, self._previous = Light(torch.empty(0)), torch.empty(0)
         # The bank's patches, best first, with their scores and how far from the sink their kind was when it was new.
         self._held = self._scores = self._strangeness = torch.empty(0)
+        self._scenes, self._begun = torch.empty(0), 0  # the scene of each of those, and how many there have been
 
     def __call__(self, frames: Tensor) -> Tensor:
         small, scores = shrink(last_of_each(frames)), []
@@ -53,15 +55,18 @@ class UnseenScorer(Scorer):
     def state(self) -> State:
         assert self._sink is not None
         held = {"held": self._held, "scores": self._scores, "strangeness": self._strangeness}
+        held |= {"scenes": self._scenes, "begun": torch.tensor(self._begun)}
         return {
             name: part.to("cpu", copy=True)
             for name, part in {"sink": self._sink, "light": self._light.mix, **held}.items()
         }
 
     def restore(self, state: State, last_frame: Tensor) -> None:
+        self._begun = int(state["begun"])
         state = {name: part.to(last_frame.device) for name, part in state.items()}
         self._sink, self._light, self._previous = state["sink"], Light(state["light"]), shrink(last_frame[None])
         self._held, self._scores, self._strangeness = state["held"], state["scores"], state["strangeness"]
+        self._scenes = state["scenes"]
 
     def _score(self, frame: Tensor, sink: Tensor) -> Tensor:
         patches = self._light.undo(windows(frame, SIDE))
@@ -84,16 +89,20 @@ class UnseenScorer(Scorer):
         if not len(self._held):
             self._scores = self._strangeness = frame.new_zeros(max(1, round(self._bank_frames * len(patches))))
             self._held = frame.new_zeros(len(self._scores), *patches.shape[1:], dtype=torch.half)
+            self._scenes = torch.zeros_like(self._scores, dtype=torch.int32)
         else:  # a new scene: what is held stays known, however it compares with the new sink
             self._held, self._strangeness = self._light.shine(self._held.float()).half(), (self._scores > 0).float()
         self._sink, self._light = (frame * 255).round().byte(), Light(torch.eye(4, 3, device=frame.device))
+        self._begun += 1
         return frame.new_zeros(len(patches))
 
     def _keep(self, patches: Tensor, scores: Tensor, strangeness: Tensor) -> None:
         """The bank's own rule, on the device."""
+        scenes = functional.pad(self._scenes, (0, len(scores)), value=self._begun)
         scores = torch.cat([self._scores, scores])
-        best = scores.argsort(descending=True, stable=True)[: len(self._scores)]
-        self._scores, self._held = scores[best], torch.cat([self._held, patches.half()])[best]
+        best = survivors(scores, scenes, self._begun, len(self._scores))
+        self._scores, self._scenes = scores[best], scenes[best]
+        self._held = torch.cat([self._held, patches.half()])[best]
         self._strangeness = torch.cat([self._strangeness, strangeness])[best] * (self._scores > 0)
 
 
