@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -30,6 +31,8 @@ class Trace:
     pinned: Tensor | None = None  # [n, 2]: the row and column of each pinned patch, held besides the capacity
     pinned_tiles: Tensor | None = None  # [n, 16, 16, 3] bytes
     fps: float | None = None  # of its video as it was made, where that is known
+    pinned_from: Tensor | None = None  # [n]: the block from which each pinned patch is held; None: all from the first
+    scenes: tuple[int, ...] = ()  # the block that opens each scene after the first
 
     @classmethod
     def blank(cls, block_frames: int, latent_frames: int, grid: Grid, fps: float | None = None) -> "Trace":
@@ -58,15 +61,16 @@ class Trace:
 
     def save(self, path: Path) -> None:
         tensors = {name: tensor for name, tensor in vars(self).items() if isinstance(tensor, Tensor)}
-        write_tensors(
-            path, tensors, FORMAT, VERSION, block_frames=self.block_frames, capacity=self.capacity, fps=self.fps
-        )
+        facts = {name: getattr(self, name) for name in ("block_frames", "capacity", "fps", "scenes")}
+        write_tensors(path, tensors, FORMAT, VERSION, **facts)
 
     @classmethod
     def load(cls, path: Path) -> "Trace":
         tensors, facts = read_stored(path, FORMAT, VERSION)
         with damage_named(f"{path.name} is a damaged trace. Copy it again."):
-            return cls(facts["block_frames"], facts["capacity"], fps=facts.get("fps"), **tensors)._checked()
+            scenes = tuple(facts.get("scenes", ()))
+            trace = cls(facts["block_frames"], facts["capacity"], fps=facts.get("fps"), scenes=scenes, **tensors)
+            return trace._checked()
 
     def _checked(self) -> "Trace":
         length, rows, cols = self.scores.shape
@@ -82,6 +86,10 @@ class Trace:
             raise ValueError("no bank could have held these entries")
         if self.fps is not None and not 0 < self.fps < math.inf:
             raise ValueError("the trace's rate is impossible")
+        if not all(type(b) is int and a < b < self.blocks for a, b in pairwise((0, *self.scenes))):
+            raise ValueError("the trace's scenes are not in order within it")
+        if self.pinned_from is not None:
+            check_tensor(self.pinned_from, torch.int64, 0 if self.pinned is None else len(self.pinned))
         if self.attention is not None:
             check_tensor(self.attention.nan_to_num(), torch.float32, self.blocks, len(REGIONS))
         if self.pinned is not None or self.pinned_tiles is not None:

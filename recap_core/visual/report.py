@@ -81,6 +81,8 @@ def describe(trace: Trace) -> dict[str, Any]:
         "allScored": bool(trace.scores.all()),  # as by the random and recent rules, which ignore the video
         "entries": {"patch": patches.tolist(), "score": _rounded(scores), "until": until.tolist()},
         "pinned": [] if trace.pinned is None else trace.pinned.tolist(),
+        "pinnedFrom": [] if trace.pinned_from is None else trace.pinned_from.tolist(),
+        "scenes": list(trace.scenes),
         "fill": fill,
         "admitted": np.diff(starts).tolist(),
         "evicted": np.bincount(until, minlength=trace.blocks)[: trace.blocks].tolist(),

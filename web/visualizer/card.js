@@ -5,7 +5,8 @@ import { PATCH } from "./report.js";
 
 function story(report, { shown, latent, score, stays, until }) {
   const when = shown ? clock(report.frameOf(latent) / report.fps) : "past the end";
-  const title = `${when} · score ${score.toFixed(2)}`;
+  const scene = report.scenes.length > 1 && `scene ${report.sceneOf(latent / report.blockLatents) + 1}`;
+  const title = [when, scene, `score ${score.toFixed(2)}`].filter(Boolean).join(" · ");
   if (stays) return [title, "kept to the end", "kept"];
   return [title, `evicted at ${clock(report.timeOf(until * report.blockLatents))}`, "evicted"];
 }

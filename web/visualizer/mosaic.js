@@ -104,16 +104,17 @@ export class Mosaic {
     this.#draw();
   }
 
-  show(held) {
+  show(block, held) {
     const { capacity, pins } = this.#report;
-    this.#held = [...pins, ...held];
+    this.#held = [...pins.filter((pin) => pin.from <= block), ...held];
     this.#empty.textContent = this.#held.length ? "" : capacity ? "Nothing new yet" : "This run had no Novelty Bank";
     this.#draw();
   }
 
   #draw() {
     this.#grid = LAYOUTS[this.#layout].arrange(this.#report, this.#held);
-    const [held, { capacity, pins }] = [this.#held.length, this.#report];
+    const [held, { capacity }] = [this.#held.length, this.#report];
+    const pins = this.#held.filter((entry) => entry.pinned);
     const places = Object.keys(this.#grid.cells).length;
     const totals = [
       capacity && `${count(held - pins.length)} of ${count(capacity)} patches`,

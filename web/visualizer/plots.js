@@ -89,6 +89,31 @@ function survivors(report, edges) {
   };
 }
 
+function scenes(report, edges) {
+  const { scenes, capacity, blockLatents } = report;
+  const [bars, shares] = [path("recap-area recap-bank", ""), path("recap-line recap-even", "")];
+  const spans = scenes.map((first, scene) => [edges[first], edges[scenes[scene + 1] ?? report.blocks]]);
+  const borders = spans.slice(1).map(([left]) => `M${left} 0V1`);
+  return {
+    title: "Scenes",
+    hint: "How many of the patches now held come from each scene. The dashed line is the share that each is sure of",
+    wide: true,
+    shapes: [bars, shares, path("recap-line recap-sink", borders.join(""))],
+    read(block, held) {
+      const counts = Array(report.sceneOf(block) + 1).fill(0);
+      const title = `${counts.length} of ${scenes.length}`;
+      if (!capacity) return [title];
+      for (const { latent } of held) counts[report.sceneOf(latent / blockLatents)] += 1;
+      const share = Math.max(1, Math.floor(capacity / counts.length));
+      const scale = HEADROOM / largest([share, ...counts]);
+      const bar = (patches, scene) => `M${spans[scene][0]} 1v${-scale * patches}H${spans[scene][1]}V1z`;
+      bars.setAttribute("d", counts.map(bar).join(""));
+      shares.setAttribute("d", `M0 ${1 - scale * share}H${spans[counts.length - 1][1]}`);
+      return [title, tinted("bank", `${counts.map(count).join(" + ")} patches`)];
+    },
+  };
+}
+
 function attention({ attention }, edges) {
   const upTo = (region) => attention.map((shares) => shares.slice(0, region + 1).reduce((a, b) => a + b));
   return {
@@ -115,6 +140,7 @@ export class Plots {
     );
     const kinds = [
       ...(report.capacity ? [fill, turnover, cutoff, survivors] : []),
+      ...(report.scenes.length > 1 ? [scenes] : []),
       ...(report.attention ? [attention] : []),
     ];
     const seek = (event) => onSeek(Math.floor(pointIn(event.currentTarget, event)[0] * report.frames));

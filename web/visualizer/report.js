@@ -19,6 +19,7 @@ export class Report {
 
   constructor(url, facts, heat) {
     Object.assign(this, facts, { url, heat, tokens: facts.rows * facts.cols, blocks: facts.fill.length });
+    this.scenes = [0, ...(facts.scenes ?? [])]; // the block that opens each
     // Pinned patches come from no latent frame, and outrank every other.
     this.pins = facts.pinned.map(([row, col], tile) => ({
       tile,
@@ -26,12 +27,17 @@ export class Report {
       col,
       score: Infinity,
       pinned: true,
+      from: facts.pinnedFrom?.[tile] ?? 0,
       shown: true,
     }));
   }
 
   blockOf(frame) {
     return Math.min(Math.floor(latentOf(frame) / this.blockLatents), this.blocks - 1);
+  }
+
+  sceneOf(block) {
+    return this.scenes.findLastIndex((first) => first <= block);
   }
 
   /** A latent frame's last frame, which its patches are cut from. */

@@ -25,7 +25,7 @@ export const visualizer = {
       if (latent !== shown.latent) stage.show(latent);
       if (block !== shown.block) {
         const held = report.heldAfter(block);
-        mosaic.show(held);
+        mosaic.show(block, held);
         plots.show(block, held);
       }
       Object.assign(shown, { latent, block });
