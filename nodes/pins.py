@@ -11,11 +11,14 @@ from ..recap_core.job.build import Reference
 from ..recap_core.pins import carry_bank, masked
 from ..recap_core.request import Pin
 from ..recap_core.runs import Run
+from ..recap_core.timeline import parse_time
+from .host.checks import verdict
 from .host.conditioning import host_prompts
 from .host.starts import HostFrames
 from .sockets import CATEGORY, PinsSocket, RunSocket
 
 Pins = tuple[Pin | Reference, ...]
+AT_ONCE = "0:00"
 
 
 def _schema(node_id: str, name: str, description: str, *inputs: io.Input) -> io.Schema:
@@ -26,7 +29,11 @@ def _schema(node_id: str, name: str, description: str, *inputs: io.Input) -> io.
         description=f"{description} Tried on the miniature model only.",
         search_aliases=["recap", "character reference", "identity", "remember"],
         is_experimental=True,
-        inputs=[*inputs, PinsSocket.Input("pins", optional=True, tooltip="Other pins to keep as well.")],
+        inputs=[
+            *inputs,
+            PinsSocket.Input("pins", optional=True, tooltip="Other pins to keep as well."),
+            io.String.Input("time", default=AT_ONCE, optional=True, tooltip="When it enters the bank: 12, 12s or 0:12."),
+        ],
         outputs=[PinsSocket.Output(display_name="pins", tooltip="For the sampler's 'pins'.")],
     )
 
@@ -37,13 +44,19 @@ def _surrounds(mask: Tensor) -> bool:
     return bool(edge.mean() > 0.5)
 
 
-class PinReference(io.ComfyNode):
+class _Timed(io.ComfyNode):
+    @classmethod
+    def validate_inputs(cls, time: str | None = None) -> bool | str:
+        return verdict(parse_time, time)
+
+
+class PinReference(_Timed):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return _schema(
             "RecapPinReference",
             "Pin Reference",
-            "Keeps an image, or its masked part, in the bank from the first frame to the last.",
+            "Keeps an image, or its masked part, in the bank from a given time to the end.",
             io.Image.Input("image", tooltip="One image, with the subject about as large as it should appear."),
             io.Mask.Input("mask", optional=True, tooltip="The subject. Without it, or if it is empty, all is pinned."),
             io.Mask.Input(
@@ -54,7 +67,7 @@ class PinReference(io.ComfyNode):
             io.Conditioning.Input(
                 "description",
                 optional=True,
-                tooltip="What the image shows. Connect it if the video's first prompt leaves the subject out.",
+                tooltip="What the image shows. Connect it if the prompt at its time leaves the subject out.",
             ),
         )
 
@@ -66,6 +79,7 @@ class PinReference(io.ComfyNode):
         transparency: Tensor | None = None,
         description: list[Any] | None = None,
         pins: Pins = (),
+        time: str = AT_ONCE,
     ) -> io.NodeOutput:
         if len(image) != 1:
             raise RecapError(f"Pin Reference takes one image, not {len(image)}. Chain a node for each.")
@@ -77,10 +91,10 @@ class PinReference(io.ComfyNode):
         (still,) = HostFrames.of(image, transparency)
         if mask is not None and mask.any():  # Load Image gives an empty mask where nothing was painted
             still = masked(still, next(iter(HostFrames(mask.reshape(-1, *mask.shape[-2:])))))
-        return io.NodeOutput((*pins, Reference(still, prompts[0].embeds if prompts else None)))
+        return io.NodeOutput((*pins, Reference(still, prompts[0].embeds if prompts else None, parse_time(time))))
 
 
-class CarryBank(io.ComfyNode):
+class CarryBank(_Timed):
     @classmethod
     def define_schema(cls) -> io.Schema:
         return _schema(
@@ -94,8 +108,8 @@ class CarryBank(io.ComfyNode):
         )
 
     @classmethod
-    def execute(cls, run: Run, share: float, pins: Pins = ()) -> io.NodeOutput:
-        return io.NodeOutput((*pins, *carry_bank(run, share)))
+    def execute(cls, run: Run, share: float, pins: Pins = (), time: str = AT_ONCE) -> io.NodeOutput:
+        return io.NodeOutput((*pins, *carry_bank(run, share, parse_time(time))))
 
 
 NODES = [PinReference, CarryBank]

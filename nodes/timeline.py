@@ -13,6 +13,7 @@ from ..recap_core.timeline import clock, encode_timeline, parse_time, parse_time
 from .host.checks import verdict
 from .host.conditioning import host_conditioning, host_prompts, typed_text
 from .host.progress import check_cancelled
+from .host.starts import HostFrames
 from .sockets import CATEGORY
 
 EXAMPLE = "A fox trots through a snowy forest.\n0:12 The fox stops and looks up.\n0:30 cut: The fox asleep in its den."
@@ -34,7 +35,8 @@ class Timeline(io.ComfyNode):
                     multiline=True,
                     default=EXAMPLE,
                     tooltip="A prompt a line, after its time: '0:12 a car passes'. "
-                    "Put 'cut:' after the time for a new shot, and 'seed 7:' to try that line with a seed of its own.",
+                    "Put 'cut:' after the time for a new shot, 'scene:' for a new place, "
+                    "and 'seed 7:' to try that line with a seed of its own.",
                 ),
             ],
             outputs=[io.Conditioning.Output()],
@@ -62,7 +64,7 @@ class PromptAt(io.ComfyNode):
             display_name="Prompt At Time",
             category=CATEGORY,
             description="Adds a prompt that takes over at a given time. Chain as many as you like.",
-            search_aliases=["recap", "prompt schedule", "cut"],
+            search_aliases=["recap", "prompt schedule", "cut", "scene", "storyboard", "keyframe"],
             inputs=[
                 io.Conditioning.Input("earlier", tooltip="The opening prompt, or the timeline so far."),
                 io.Conditioning.Input("prompt", tooltip="The prompt that takes over."),
@@ -72,6 +74,14 @@ class PromptAt(io.ComfyNode):
                     default=False,
                     tooltip="Begin a new shot: forget the last moments, but keep the sink and the bank.",
                 ),
+                io.Boolean.Input(
+                    "scene",
+                    default=False,
+                    optional=True,
+                    tooltip="Go to a new place: the shot's first frame becomes the sink, and the bank keeps the cast.",
+                ),
+                io.Image.Input("image", optional=True, tooltip="A still that the new shot opens on. It makes a cut."),
+                io.Mask.Input("transparency", optional=True, tooltip="Load Image's MASK. What it marks turns grey."),
             ],
             hidden=[io.Hidden.unique_id, io.Hidden.prompt],
             outputs=[io.Conditioning.Output()],
@@ -82,12 +92,25 @@ class PromptAt(io.ComfyNode):
         return verdict(parse_time, time)
 
     @classmethod
-    def execute(cls, earlier: list[Any], prompt: list[Any], time: str, cut: bool) -> io.NodeOutput:
+    def execute(
+        cls,
+        earlier: list[Any],
+        prompt: list[Any],
+        time: str,
+        cut: bool,
+        scene: bool = False,
+        image: Tensor | None = None,
+        transparency: Tensor | None = None,
+    ) -> io.NodeOutput:
+        if image is not None and len(image) != 1:
+            raise RecapError(f"A shot opens on one image, not {len(image)}. Chain a Prompt At Time for each.")
         if len(prompt) != 1:
             raise RecapError("'prompt' takes one prompt. Connect the timeline so far to 'earlier'.")
         seconds = parse_time(time)
         (given,) = host_prompts(prompt, typed_text(cls.hidden, "prompt"))
-        added = replace(given, seconds=seconds, cut=cut, label=f"The prompt for {clock(seconds)}")
+        still = None if image is None else next(iter(HostFrames.of(image, transparency)))
+        label = f"The prompt for {clock(seconds)}"
+        added = replace(given, seconds=seconds, cut=cut, scene=scene, image=still, label=label)
         return io.NodeOutput(host_conditioning([*host_prompts(earlier, typed_text(cls.hidden, "earlier")), added]))
 
 

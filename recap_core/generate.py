@@ -121,9 +121,14 @@ class _Gathered:
             return retimed(
                 trace, replace(request.video, seconds=min(request.video.seconds, backbone.time_of(self._blocks)))
             )
-        if request.pins:
-            places = torch.cat([pin.patches for pin in request.pins]) % grid.tokens
-            pinned = torch.stack([places // grid.cols, places % grid.cols], dim=1)
-            trace = replace(trace, pinned=pinned, pinned_tiles=torch.cat([pin.tiles for pin in request.pins]))
+        if pins := [(at, pin) for at, own in request.pins_by_block.items() if at < self._blocks for pin in own]:
+            places = torch.cat([pin.patches for _, pin in pins]) % grid.tokens
+            trace = replace(
+                trace,
+                pinned=torch.stack([places // grid.cols, places % grid.cols], dim=1),
+                pinned_tiles=torch.cat([pin.tiles for _, pin in pins]),
+                pinned_from=torch.cat([torch.full_like(pin.patches, at) for at, pin in pins]),
+            )
+        trace = replace(trace, scenes=tuple(block for block in request.scenes if block < self._blocks))
         attention = self._attention[: self._blocks]
         return replace(trace, attention=attention if attention.isfinite().any() else None)

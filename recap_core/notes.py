@@ -35,14 +35,14 @@ def notes(request: Request) -> list[str]:
         lines.append("{} was trained at {}x{}, and this video is {}x{}.".format(backbone.name, *backbone.size, *size))
     if begun == request.blocks:
         lines.append("That fills the whole length, so nothing new is made. The length is the total.")
-    if pinned := request.pinned_patches:
-        lines.append(f"Patches pinned in the bank: {pinned}. Pinning has been tried on the miniature model only.")
+    lines += _about_pins(request)
     for block, prompt in request.prompts_by_block.items():
         name = prompt.label or "A new prompt"
         if max(1, begun) <= block < request.blocks:
             change = "opens a scene" if prompt.scene else "cuts in" if prompt.cut else "takes over"
             seed = "" if prompt.seed is None else f", with seed {prompt.seed}"
-            lines.append(f"{name} {change} at {clock(backbone.time_of(block))}{seed}.")
+            image = "" if prompt.opening is None else " on its image"
+            lines.append(f"{name} {change}{image} at {clock(backbone.time_of(block))}{seed}.")
             if prompt.scene and backbone.shot_words and prompt.announced is None:
                 lines.append(
                     f"{backbone.name} was trained to read {backbone.shot_words.strip()!r} there, "
@@ -51,6 +51,16 @@ def notes(request: Request) -> list[str]:
         elif block >= request.blocks and prompt.label:
             return [*lines, f"The video ends at {clock(request.video.seconds)}, before {name[0].lower()}{name[1:]}."]
     return lines
+
+
+def _about_pins(request: Request) -> list[str]:
+    counts = [
+        f"{sum(len(pin.patches) for pin in pins)}" + f" from {clock(request.backbone.time_of(block))}" * (block > 0)
+        for block, pins in request.pins_by_block.items()
+    ]
+    pinned = f"Patches pinned in the bank: {', '.join(counts)}. Pinning has been tried on the miniature model only."
+    late = [pin.seconds for pin in request.pins if request.backbone.block_at(pin.seconds) >= request.blocks]
+    return [pinned] * bool(counts) + [f"The video ends before the pin for {clock(at)}." for at in sorted(set(late))]
 
 
 def describe(plan: Plan, blocks: int) -> str:

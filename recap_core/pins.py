@@ -12,7 +12,7 @@ from torch import Tensor
 from .errors import RecapError, check_range
 from .geometry import PATCH
 from .presets import HeliosBackbone
-from .request import Pin, Request
+from .request import Pin, Request, scenes_of
 from .runs import Run
 from .start import encode
 from .vae.wan import WanEncoder
@@ -41,7 +41,7 @@ def pin_picture(
 ) -> Pin:
     """Pin all that is opaque in an image. It is scaled to fit inside the video's frame, and encoded as a still block.
 
-    `embeds` describe the image. Without them the video's first prompt does, and the pin is weaker
+    `embeds` describe the image. Without them the prompt in force as the pin starts does, and the pin is weaker
     if that prompt leaves the subject out.
     """
     size, block = (request.width, request.height), request.backbone.block
@@ -55,8 +55,11 @@ def pin_picture(
     return Pin(latents, (block - 1) * request.grid.tokens + chosen.flatten().nonzero()[:, 0], tiles, embeds)
 
 
-def carry_bank(run: Run, share: float = 1.0) -> tuple[Pin, ...]:
-    """The run's own pins, and the best `share` of what its bank held at the end: a pin for each block."""
+def carry_bank(run: Run, share: float = 1.0, seconds: float = 0.0) -> tuple[Pin, ...]:
+    """The run's own pins, and the best `share` of what its bank held at the end: a pin for each block.
+
+    They start at `seconds` in the new video. A share takes the best of each scene.
+    """
     check_range("The share of the bank to carry", share, 0, 1)
     if isinstance(run.video.backbone, HeliosBackbone):
         raise RecapError(f"{run.name} was made with Helios, whose bank cannot be carried.")
@@ -65,19 +68,28 @@ def carry_bank(run: Run, share: float = 1.0) -> tuple[Pin, ...]:
     video, size = run.video, run.video.backbone.block
     memory, block_tokens = video.start_memory(), size * video.grid.tokens
     assert memory.bank is not None
+    prompts = video.schedule(run.prompts)
+    scenes = scenes_of(prompts)
     for index, kept in enumerate(run.kept):
+        if index in scenes:
+            memory.scene(index * size)
         if (scores := kept.read().scores) is not None:
             memory.observe(index * size, scores)
-    held = memory.bank.patches[: round(share * len(memory.bank.patches))].sort().values
+    held = memory.bank.best(round(share * len(memory.bank.patches))).sort().values
 
-    prompts = video.schedule(run.prompts)
-    pins = [replace(pin, embeds=prompts[0].embeds) if pin.embeds is None else pin for pin in run.pins]
+    def text_at(block: int) -> Tensor:
+        return prompts[max(at for at in prompts if at <= block)].embeds
+
+    pins = [
+        replace(pin, embeds=text_at(block) if pin.embeds is None else pin.embeds, seconds=seconds)
+        for pin in run.pins
+        if (block := video.backbone.block_at(pin.seconds)) < run.blocks
+    ]
     blocks, counts = (held // block_tokens).unique_consecutive(return_counts=True)
     for block, patches in zip(blocks.tolist(), held.split(counts.tolist()), strict=True):
         record = run.kept[block].read()
         tiles = torch.stack([record.tiles.get(patch, BLANK_TILE) for patch in patches.tolist()])
-        embeds = prompts[max(at for at in prompts if at <= block)].embeds
-        pins.append(Pin(record.latents.clone(), patches % block_tokens, tiles, embeds))
+        pins.append(Pin(record.latents.clone(), patches % block_tokens, tiles, text_at(block), seconds))
     if not pins:
         raise RecapError(f"There is nothing to carry from the bank of {run.name}.")
     return tuple(pins)

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .errors import RecapError, check_range
 from .files.blocks import BlockRecord, KeptBlock
 from .files.digests import digest_all
-from .geometry import FPS, PATCH, Grid
+from .geometry import FPS, MAX_SECONDS, PATCH, Grid
 from .memory import Memory, MemorySettings
 from .memory.recap import RecapMemory
 from .model.backends import choose_backend
@@ -35,10 +36,12 @@ class Prompt:
     seconds: float = 0.0
     cut: bool = False  # forget the recent frames there; the sink and the bank stay
     label: str = ""  # where a user placed it, such as "Line 3". A prompt that has one must get its turn.
-    scene: bool = False  # a cut to a new place
+    scene: bool = False  # a cut to a new place, whose first latent frame becomes the sink
     seed: int | None = None  # for as long as it is in force, in the place of the video's
     text: str = ""  # its words, where they are known
     announced: Tensor | None = None  # the same after a backbone's `shot_words`, for the block that opens a scene
+    image: np.ndarray | None = None  # RGB or RGBA bytes that its shot opens on. It waits for the video's size and VAE.
+    opening: Tensor | None = None  # the latents of such an image, in the place of it
 
     def __post_init__(self) -> None:
         check_range("A prompt's seed", self.seed or 0, 0, MAX_SEED)
@@ -67,12 +70,13 @@ def first_step(strength: float, steps: int) -> int:
 
 @dataclass(frozen=True)
 class Pin:
-    """Patches that are in the bank from the first block on and never leave. They take none of its room."""
+    """Patches that are in the bank from a given time on and never leave. They take none of its room."""
 
     latents: Tensor  # [channels, block, h, w]: the block that they are taken from
     patches: Tensor  # [n]: `latent frame * tokens in each + row * cols + col` within it
     tiles: Tensor  # [n, 16, 16, 3] bytes: what they look like
-    embeds: Tensor | None = None  # the prompt under which the block is encoded; None: the video's first
+    embeds: Tensor | None = None  # the prompt under which the block is encoded; None: the one in force as it starts
+    seconds: float = 0.0  # it starts with the first block at or after this time
 
 
 def pinnable(memory: Memory) -> RecapMemory:
@@ -88,6 +92,7 @@ def check_pins(video: VideoSpec, pins: tuple[Pin, ...]) -> None:
         raise RecapError("A pin or a carried bank does not apply to Helios.")
     pinnable(video.start_memory()).reserve(sum(len(pin.patches) for pin in pins))
     for pin in pins:
+        check_range("A pin's time", pin.seconds, 0, MAX_SECONDS)
         if pin.latents.shape != (backbone.channels, backbone.block, *grid.latent_size):
             raise RecapError(
                 "What is pinned or carried comes from a {}x{} video".format(*backbone.size_of(pin.latents.shape))
@@ -97,6 +102,18 @@ def check_pins(video: VideoSpec, pins: tuple[Pin, ...]) -> None:
         inside = ((pin.patches >= 0) & (pin.patches < backbone.block * grid.tokens)).all()
         if not inside or pin.tiles.shape != (*pin.patches.shape, PATCH, PATCH, 3):
             raise RecapError("A pin's patches do not fit its block or its tiles.")
+
+
+def check_opening(video: VideoSpec, prompt: Prompt, given_latent_frames: int) -> None:
+    """Refuse an image that the prompt's shot cannot open on."""
+    name = prompt.label or "A prompt"
+    if prompt.opening is None:
+        raise RecapError(f"{name} has an image that is not encoded yet. Use build_request, with a VAE.")
+    if video.backbone.block_at(prompt.seconds) * video.backbone.block < max(1, given_latent_frames):
+        raise RecapError(f"{name} has an image, but it is the start that opens the video. Move it later.")
+    check_latents(video, prompt.opening, "An opening's", _is_held(prompt.opening, video.backbone))
+    if prompt.opening.shape[1] not in (1, video.backbone.block):
+        raise RecapError(f"{name} opens on {prompt.opening.shape[1]} latent frames, not on one block.")
 
 
 def check_given(video: VideoSpec, given: Tensor) -> None:
@@ -175,7 +192,9 @@ class Request:
         return cls(prompts, *made, given=given, past=past, pins=pins, negative=negative, source=source)
 
     def __post_init__(self) -> None:
-        _ = self.prompts_by_block
+        for prompt in self.prompts_by_block.values():
+            if prompt.image is not None or prompt.opening is not None:
+                check_opening(self.video, prompt, 0 if self.given is None else self.given.shape[1])
         if self.given is not None:
             check_given(self.video, self.given)
         if self.source:
@@ -207,7 +226,35 @@ class Request:
     @property
     def held(self) -> Tensor | None:
         """A start of one latent frame, which stays as it is while the rest of the first block is made around it."""
-        return self.given if self.given is not None and _is_held(self.given, self.backbone) else None
+        return self.held_in(0)
+
+    def held_in(self, block: int) -> Tensor | None:
+        """That, or the same for a shot that opens on an image."""
+        given = self._openings.get(block) if block else self.given
+        return given if given is not None and _is_held(given, self.backbone) else None
+
+    @cached_property
+    def _openings(self) -> dict[int, Tensor]:
+        return {at: p.opening for at, p in self.prompts_by_block.items() if p.opening is not None and at < self.blocks}
+
+    @cached_property
+    def scenes(self) -> tuple[int, ...]:
+        """The block that opens each scene after the first."""
+        return scenes_of(self.prompts_by_block)
+
+    def prompt_at(self, block: int) -> Prompt:
+        return _in_force(self.prompts_by_block, block, self.prompts[0])
+
+    def text_of(self, pin: Pin) -> Tensor:
+        return self.prompt_at(self.backbone.block_at(pin.seconds)).embeds if pin.embeds is None else pin.embeds
+
+    @cached_property
+    def pins_by_block(self) -> dict[int, list[Pin]]:
+        """Those that start within the video, under the block where they do, in order."""
+        pins: dict[int, list[Pin]] = {}
+        for pin in self.pins:
+            pins.setdefault(self.backbone.block_at(pin.seconds), []).append(pin)
+        return {block: pins[block] for block in sorted(pins) if block < self.blocks}
 
     @property
     def grid(self) -> Grid:
@@ -239,7 +286,9 @@ class Request:
     @cached_property
     def known(self) -> Mapping[int, KeptBlock]:
         """The blocks that need no denoising."""
-        return {**self.inputs, **dict(enumerate(self.reused))}
+        whole = {at: latents for at, latents in self._openings.items() if self.held_in(at) is None}
+        stills = {at: KeptBlock.of(BlockRecord(latents.float())) for at, latents in whole.items()}
+        return {**stills, **self.inputs, **dict(enumerate(self.reused))}
 
     @property
     def pinned_patches(self) -> int:
@@ -256,7 +305,7 @@ class Request:
         return seeds
 
     def seed_at(self, block: int) -> int:
-        own = _in_force(self.prompts_by_block, block, self.prompts[0]).seed
+        own = self.prompt_at(block).seed
         return _in_force(self.seeds, block * self.backbone.block, self.seed) if own is None else own
 
     def start_memory(self) -> Memory:
@@ -264,6 +313,10 @@ class Request:
         if self.pins:
             pinnable(memory).reserve(self.pinned_patches)
         return memory
+
+
+def scenes_of(prompts_by_block: Mapping[int, Prompt]) -> tuple[int, ...]:
+    return tuple(block for block, prompt in prompts_by_block.items() if block and prompt.scene)
 
 
 def _in_force(changes: Mapping[int, T], at: int, before: T) -> T:

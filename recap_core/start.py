@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .errors import RecapError
 from .geometry import FRAMES_PER_LATENT, frames_in, latent_frame_of
-from .request import Request, Source
+from .request import Prompt, Request, Source
 from .spec.video import VideoSpec
 from .vae.carry import Carry
 from .vae.tiny import MARK
@@ -62,6 +62,19 @@ def start_from(
     fitted = (cover(opaque(frame), request.width, request.height) for frame in kept)
     held = repeat(next(fitted), 1 + max(0, wanted - count))
     return replace(request, given=encode(encoder, chain(held, fitted), latent_frame_of(wanted - 1) + 1, on_frame))
+
+
+def encode_opening(
+    video: VideoSpec, prompt: Prompt, encoder: WanEncoder, on_frame: Callable[[], None] = lambda: None
+) -> Prompt:
+    """The prompt with its image as the latents that open its shot. An image is always a cut.
+
+    It is held still for a block, like a start. A video's first latent frame is of another kind, and is left out.
+    """
+    assert prompt.image is not None
+    still, count = cover(opaque(prompt.image), *video.size), 1 if video.backbone.holds_image else video.backbone.block
+    latents = encode(encoder, repeat(still), 1 + count, on_frame)[:, 1:].clone()
+    return replace(prompt, image=None, opening=latents, cut=prompt.cut or not prompt.scene)
 
 
 @torch.inference_mode()

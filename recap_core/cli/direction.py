@@ -1,7 +1,7 @@
 """The options that say what a video shows: its prompts, its seed, where it starts and what is pinned."""
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from ..request import Pin, Prompt, Request
 from ..runs import Run
 from ..spec.models import ModelSpec
 from ..spec.video import VideoSpec
-from ..timeline import Cue, parse_time, read_timeline
+from ..timeline import Cue, clock, parse_time, read_timeline
 from ..video.reader import VideoReader
 from ..video.stills import read_frames, read_image
 from . import options
@@ -34,6 +34,14 @@ def add_direction_options(parser: argparse.ArgumentParser) -> None:
     prompt("--prompt-embeds", type=path, metavar="FILE", help="safetensors, key prompt_embeds")
     prompt("--timeline", type=path, metavar="FILE", help="a prompt a line, like '0:12 a car passes' or '0:30 cut: ...'")
     add = parser.add_argument
+    add(
+        "--shot-image",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("TIME", "IMAGE"),
+        help="open the shot of the timeline's line at that time on this image; may be repeated",
+    )
     add("--negative-prompt", metavar="TEXT", help="for Helios Base and Mid (default: an empty one)")
     seed = parser.add_mutually_exclusive_group().add_argument
     seed("--seed", type=int, metavar="N", help="default: 0")
@@ -63,9 +71,18 @@ def add_direction_options(parser: argparse.ArgumentParser) -> None:
         metavar=("IMAGE", "MASK"),
         help="keep an image in the bank, or the part that is white in its mask; may be repeated",
     )
-    add("--pin-prompt", metavar="TEXT", help="what the pinned images show (default: the video's first prompt)")
+    add(
+        "--pin-at",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("TIME IMAGE", "MASK"),
+        help="the same, from that time on",
+    )
+    add("--pin-prompt", metavar="TEXT", help="what the pinned images show (default: the prompt at their time)")
     add("--carry-bank", type=path, metavar="NAME.run", help="keep what that run's bank held, in a new shot")
     add("--carry-share", type=float, default=1.0, metavar="X", help="the best part of it to carry (default: all)")
+    add("--carry-at", metavar="TIME", help="when what is carried enters the bank (default: at once)")
 
 
 @dataclass(frozen=True)
@@ -78,7 +95,8 @@ class Direction:
     embeds: Tensor | None  # in the place of cues
     negative: str | Tensor | None
     start: Start | None
-    references: list[np.ndarray]
+    stills: dict[Cue, np.ndarray]  # that their shots open on
+    references: list[Reference]
     reference_text: str | None
     carried: tuple[Pin, ...]
     footage: VideoReader | None
@@ -102,16 +120,20 @@ class Direction:
         footage = VideoReader(args.source, backbone.fps) if args.source else None
         base = shaped_by(VideoSpec(backbone), start, footage)
         cues = [Cue(1, 0.0, args.prompt)] if args.prompt is not None else []
+        cues = read_timeline(args.timeline) if args.timeline else cues
+        carry_at = 0 if args.carry_at is None else parse_time(args.carry_at)
         direction = cls(
             models,
             options.video_spec(args, backbone, base, args.seed),
-            read_timeline(args.timeline) if args.timeline else cues,
+            cues,
             read_embeds(args.prompt_embeds, backbone) if args.prompt_embeds else None,
             _negative(args, backbone),
             start,
-            [_reference(*files) for files in args.pin],
+            _stills(args.shot_image, cues, backbone),
+            [_reference(0, files) for files in args.pin]
+            + [_reference(parse_time(time), [*map(path, files)]) for time, *files in args.pin_at],
             args.pin_prompt,
-            carry_bank(Run.load(args.carry_bank), args.carry_share) if args.carry_bank else (),
+            carry_bank(Run.load(args.carry_bank), args.carry_share, carry_at) if args.carry_bank else (),
             footage,
             Restyle(footage, Restyle.strength if args.strength is None else args.strength) if footage else None,
         )
@@ -121,7 +143,7 @@ class Direction:
 
     @property
     def needs_encoder(self) -> bool:
-        return bool(self.references or self.source) or not isinstance(self.start, Run | Tensor | None)
+        return bool(self.stills or self.references or self.source) or not isinstance(self.start, Run | Tensor | None)
 
     def request(self) -> Request:
         """With every text encoded in one go."""
@@ -129,9 +151,10 @@ class Direction:
         wanted = (*(text for cue in self.cues for text in cue.texts(words)), self.negative, self.reference_text)
         texts = list(dict.fromkeys(text for text in wanted if isinstance(text, str)))
         embeds = dict(zip(texts, embed_texts(self.models, texts), strict=True))
+        prompts = [replace(cue.prompt(embeds, words), image=self.stills.get(cue)) for cue in self.cues]
         return build_request(
             self.video,
-            [cue.prompt(embeds, words) for cue in self.cues] if self.embeds is None else [Prompt(self.embeds)],
+            prompts if self.embeds is None else [Prompt(self.embeds)],
             self.start,
             self._pins(None if self.reference_text is None else embeds[self.reference_text]),
             negative=embeds[self.negative] if isinstance(self.negative, str) else self.negative,
@@ -140,7 +163,7 @@ class Direction:
         )
 
     def _pins(self, embeds: Tensor | None) -> list[Pin | Reference]:
-        return [*self.carried, *(Reference(image, embeds) for image in self.references)]
+        return [*self.carried, *(replace(reference, embeds=embeds) for reference in self.references)]
 
 
 def read_embeds(file: Path, backbone: Backbone, key: str = "prompt_embeds") -> Tensor:
@@ -157,10 +180,11 @@ def _check_together(args: argparse.Namespace) -> None:
         raise RecapError("--retake needs a run, passed to --continue, and no --branch-at.")
     if args.strength is not None and not args.source:
         raise RecapError("--strength says how far to stray from --source, and there is none.")
-    if args.pin_prompt is not None and not args.pin:
+    if args.pin_prompt is not None and not (args.pin or args.pin_at):
         raise RecapError("--pin-prompt describes the images of --pin, and there are none.")
-    if args.carry_share != 1 and not args.carry_bank:
-        raise RecapError("--carry-share needs a run to carry from: pass it to --carry-bank.")
+    if (args.carry_share != 1 or args.carry_at is not None) and not args.carry_bank:
+        option = "--carry-share" if args.carry_at is None else "--carry-at"
+        raise RecapError(f"{option} needs a run to carry from: pass it to --carry-bank.")
     if args.prompt_embeds and args.negative_prompt is not None:
         raise RecapError("With --prompt-embeds, the negative prompt goes in that file, as negative_prompt_embeds.")
 
@@ -175,7 +199,21 @@ def _negative(args: argparse.Namespace, backbone: Backbone) -> str | Tensor | No
     return "" if args.negative_prompt is None and not args.earlier else args.negative_prompt
 
 
-def _reference(image: Path, *masks: Path) -> np.ndarray:
-    if len(masks) > 1:
-        raise RecapError("--pin takes an image and at most one mask. Repeat --pin for more images.")
-    return masked(read_image(image), read_image(masks[0])) if masks else read_image(image)
+def _reference(seconds: float, files: list[Path]) -> Reference:
+    if len(files) not in (1, 2):
+        raise RecapError("--pin takes an image and at most one mask, and --pin-at a time first. Repeat them for more.")
+    image, *mask = map(read_image, files)
+    return Reference(masked(image, *mask) if mask else image, seconds=seconds)
+
+
+def _stills(pairs: list[list[str]], cues: list[Cue], backbone: Backbone) -> dict[Cue, np.ndarray]:
+    lines, stills = {backbone.block_at(cue.seconds): cue for cue in cues}, {}
+    for time, file in pairs:
+        if not (block := backbone.block_at(seconds := parse_time(time))):
+            raise RecapError("The image that the video opens on goes to --start, not to --shot-image.")
+        if block not in lines:
+            raise RecapError(f"--shot-image needs a line of --timeline at {clock(seconds)}, and there is none.")
+        if lines[block] in stills:
+            raise RecapError(f"--shot-image gives two images for {clock(seconds)}. A shot opens on one.")
+        stills[lines[block]] = read_image(path(file))
+    return stills

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from torch import Tensor
@@ -14,7 +15,7 @@ from ..presets import HeliosBackbone
 from ..request import Pin, Prompt, Request, check_given, check_pins, first_step
 from ..runs import Run, with_pins
 from ..spec.video import Timed, VideoSpec, seconds_for
-from ..start import count_start, encode_source, start_from
+from ..start import count_start, encode_opening, encode_source, start_from
 from ..vae.stream import check_vae
 from ..vae.wan import WanEncoder
 from ..video.reader import VideoReader
@@ -31,7 +32,8 @@ class Reference:
     """An image to pin. It waits for the video's size and VAE."""
 
     image: np.ndarray  # RGBA bytes; what is opaque is pinned
-    embeds: Tensor | None = None  # what it shows; None: the video's first prompt
+    embeds: Tensor | None = None  # what it shows; None: the prompt in force as it starts
+    seconds: float = 0.0  # when it starts
 
 
 @dataclass(frozen=True)
@@ -103,26 +105,30 @@ def build_request(
     Raise from `on_frame` to cancel while those are encoded.
     """
     check_direction(video, prompts, start, pins, source)
-    frames, steps = None, len(video.backbone.sigmas)
-    follows = source if source and first_step(source.strength, steps) else None
-    if isinstance(start, Run):
-        request = start.continued(video, tuple(prompts), negative)
-    elif isinstance(start, Tensor):
-        request = Request.of(video, tuple(prompts), given=start, negative=negative)
-    else:
-        request, frames = Request.of(video, tuple(prompts), negative=negative), start
-    if frames is None and follows is None and not any(isinstance(pin, Reference) for pin in pins):
-        return with_pins(request, [pin for pin in pins if isinstance(pin, Pin)])
-    if open_encoder is None:
-        raise RecapError("Starting from frames, following a source or pinning an image needs a VAE.")
-    with open_encoder() as encoder:
-        check_vae(encoder, video.backbone)
-        if frames is not None:
-            request = start_from(request, frames, encoder, on_frame)
+    follows = source if source and first_step(source.strength, len(video.backbone.sigmas)) else None
+    with ExitStack() as stack:
+
+        @cache
+        def encoder() -> WanEncoder:
+            if open_encoder is None:
+                raise RecapError("Starting from frames, following a source, or using an image needs a VAE.")
+            check_vae(opened := stack.enter_context(open_encoder()), video.backbone)
+            return opened
+
+        ready = tuple(p if p.image is None else encode_opening(video, p, encoder(), on_frame) for p in prompts)
+        if isinstance(start, Run):
+            request = start.continued(video, ready, negative)
+        else:
+            request = Request.of(video, ready, given=start if isinstance(start, Tensor) else None, negative=negative)
+        if not isinstance(start, Run | Tensor | None):
+            request = start_from(request, start, encoder(), on_frame)
         if follows:
-            request = replace(request, source=encode_source(video, follows.frames, follows.strength, encoder, on_frame))
+            followed = encode_source(video, follows.frames, follows.strength, encoder(), on_frame)
+            request = replace(request, source=followed)
         encoded = [
-            pin if isinstance(pin, Pin) else pin_picture(request, pin.image, encoder, pin.embeds, on_frame)
+            replace(pin_picture(request, pin.image, encoder(), pin.embeds, on_frame), seconds=pin.seconds)
+            if isinstance(pin, Reference)
+            else pin
             for pin in pins
         ]
     return with_pins(request, encoded)

@@ -53,11 +53,15 @@ def write_head(folder: Path, plan: Plan, **extra: Any) -> None:
             tensors[texts[id(embeds)]] = live_rows(embeds)
         return texts.get(id(embeds))
 
+    def frame(seconds: float) -> int:
+        return latent_frame_of(round(seconds * backbone.fps))
+
     def placed(prompt: Prompt) -> dict[str, Any]:
         marks = {"cut": prompt.cut, "scene": prompt.scene, "seed": prompt.seed, "words": prompt.text}
         marks["announced"] = text(prompt.announced)
-        return {"frame": latent_frame_of(round(prompt.seconds * backbone.fps)), "text": text(prompt.embeds), **marks}
+        return {"frame": frame(prompt.seconds), "text": text(prompt.embeds), **marks}
 
+    tensors |= {f"opening.{n}": p.opening.float().clone() for n, p in enumerate(plan.prompts) if p.opening is not None}
     for number, pin in enumerate(plan.pins):
         tensors |= {f"pin.{number}.{part}": getattr(pin, part).clone() for part in PIN_PARTS}
     memory = plan.video.memory
@@ -72,7 +76,7 @@ def write_head(folder: Path, plan: Plan, **extra: Any) -> None:
         "prompts": [placed(prompt) for prompt in plan.prompts],
         "negative": text(plan.negative),
         "strength": plan.source and plan.source.strength,
-        "pins": [{"text": text(pin.embeds)} for pin in plan.pins],
+        "pins": [{"text": text(pin.embeds), "frame": frame(pin.seconds)} for pin in plan.pins],
         "models": plan.models and plan.models.to_json(),
         "dtype": plan.fingerprint.dtype,
         "device": plan.fingerprint.device,
@@ -90,11 +94,8 @@ def read_head(folder: Path) -> tuple[Plan, list[BlockRecord]]:
         plan = Plan(
             VideoSpec(backbone, seconds, *size, seeds[max(seeds)], _memory(facts["memory"], backbone)),
             seeds,
-            tuple(_prompt(entry, tensors, backbone) for entry in facts["prompts"]),
-            tuple(
-                Pin(**{part: tensors[f"pin.{number}.{part}"] for part in PIN_PARTS}, embeds=tensors.get(pin["text"]))
-                for number, pin in enumerate(facts["pins"])
-            ),
+            tuple(_prompt(number, entry, tensors, backbone) for number, entry in enumerate(facts["prompts"])),
+            tuple(_pin(number, entry, tensors, backbone) for number, entry in enumerate(facts["pins"])),
             tensors[facts["negative"]] if facts.get("negative") else None,
             Source(tensors["source"], float(facts["strength"])) if "source" in tensors else None,
             tensors.get("held"),
@@ -131,7 +132,7 @@ def _memory(facts: dict[str, Any], backbone: Backbone) -> MemorySettings:
     return MemorySettings(**facts | settled)
 
 
-def _prompt(facts: dict[str, Any], tensors: dict[str, Tensor], backbone: Backbone) -> Prompt:
+def _prompt(number: int, facts: dict[str, Any], tensors: dict[str, Tensor], backbone: Backbone) -> Prompt:
     return Prompt(
         tensors[facts["text"]],
         frames_in(int(facts["frame"])) / backbone.fps,
@@ -140,7 +141,14 @@ def _prompt(facts: dict[str, Any], tensors: dict[str, Tensor], backbone: Backbon
         seed=None if facts.get("seed") is None else int(facts["seed"]),
         text=str(facts.get("words", "")),
         announced=tensors[facts["announced"]] if facts.get("announced") else None,
+        opening=tensors.get(f"opening.{number}"),
     )
+
+
+def _pin(number: int, facts: dict[str, Any], tensors: dict[str, Tensor], backbone: Backbone) -> Pin:
+    latents, patches, tiles = (tensors[f"pin.{number}.{part}"] for part in PIN_PARTS)
+    seconds = frames_in(int(facts.get("frame", 0))) / backbone.fps
+    return Pin(latents, patches, tiles, tensors.get(facts["text"]), seconds)
 
 
 def _check(plan: Plan) -> None:
@@ -148,6 +156,8 @@ def _check(plan: Plan) -> None:
     check_tensor(plan.fingerprint.output, torch.float32, backbone.channels, 1, 8, 8)
     if plan.held is not None:
         check_tensor(plan.held, torch.float32, backbone.channels, 1, *plan.video.grid.latent_size)
+    for opening in (prompt.opening for prompt in plan.prompts if prompt.opening is not None):
+        check_tensor(opening, torch.float32, backbone.channels, opening.shape[1], *plan.video.grid.latent_size)
     for pin in plan.pins:
         check_tensor(pin.latents, torch.float32, backbone.channels, backbone.block, *plan.video.grid.latent_size)
         check_tensor(pin.patches, torch.int64, len(pin.tiles))

@@ -20,7 +20,7 @@ def block_keys(weights: str, models: AnyModels, request: Request, tuning: Tuning
     """
     video, length, inputs = replace(request.video, seconds=1), request.backbone.block, request.inputs
     made_with = weights, models.arithmetic, models.fingerprint, _machine(models.device), tuning.measure_attention
-    key, keys = digest(made_with, video, request.pins, request.negative, request.scores, request.held), []
+    key, keys = digest(made_with, video, request.negative, request.scores, request.held), []
     prompts = request.prompts_as_read
     for index in range(request.blocks):
         if prompt := prompts.get(index):
@@ -28,7 +28,8 @@ def block_keys(weights: str, models: AnyModels, request: Request, tuning: Tuning
         source = request.source and (request.source.block(index, length), request.source.strength)
         given = inputs.get(index)
         opens = index * length == min(request.seeds)
-        key = digest(key, prompt, request.seed_at(index), opens, source, given and (given.digest, given.bare))
+        pins = [replace(pin, seconds=0) for pin in request.pins_by_block.get(index, ())]
+        key = digest(key, prompt, pins, request.seed_at(index), opens, source, given and (given.digest, given.bare))
         keys.append(key)
     return keys
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -78,16 +79,19 @@ class _Run:
     def pin(self) -> None:
         """Give each pin's block a clean pass, from which the bank takes its patches."""
         embeds = None
-        for pin in self.request.pins if self.last_made >= 0 else ():
-            if (wanted := self.prompts[0].embeds if pin.embeds is None else pin.embeds) is not embeds:
-                embeds, self.text = wanted, self.model.read_text(fit_embeds(wanted, self.model.shape.text_dim))
-            pinnable(self.memory).pin(self.cache, pin.patches)
-            self._remember(upload(pin.latents.float().contiguous(), self.device))
+        for block, pins in reversed(self.request.pins_by_block.items()):
+            for pin in pins if block <= self.last_made else ():
+                if (wanted := self.request.text_of(pin)) is not embeds:
+                    embeds, self.text = wanted, self.model.read_text(fit_embeds(wanted, self.model.shape.text_dim))
+                clean_pass = partial(self._remember, upload(pin.latents.float().contiguous(), self.device))
+                pinnable(self.memory).pin(self.cache, pin.patches, block * self.backbone.block, clean_pass)
 
     def block(self, index: int) -> Block:
         request, length = self.request, self.backbone.block
         kept = request.known[index].read() if index in request.known else None
         self.on_stage("recall")
+        if index in request.scenes:  # the bank's shares go on after the last block that is made
+            self.memory.scene(index * length)
         if index <= self.last_made:
             if index in self.prompts:
                 self._change_prompt(self.prompts[index], index * length)
@@ -111,11 +115,9 @@ class _Run:
 
     def _change_prompt(self, prompt: Prompt, first: int) -> None:
         self.text = self.model.read_text(prompt.embeds)
+        if prompt.cut:
+            self.memory.cut()
         if prompt.cut or prompt.scene:
-            if prompt.cut:
-                self.memory.cut()
-            if prompt.scene and first:
-                self.memory.scene(first)
             self.recent = self.recent[:, :0]
         elif self.recent.shape[1]:
             start = self.memory.rewind(first, self.recent.shape[1])
@@ -134,7 +136,8 @@ class _Run:
         if request.source and (footage := request.source.block(index, backbone.block)) is not None:
             clean, skipped = upload(footage.contiguous(), self.device), first_step(request.source.strength, len(sigmas))
         solver = SOLVERS[backbone.solver](sigmas, lambda step: upload(self.noise(seed, index, step), self.device))
-        held = None if index or request.held is None else upload(request.held.float().contiguous(), self.device)
+        if (held := request.held_in(index)) is not None:
+            held = upload(held.float().contiguous(), self.device)
         for step, sigma in list(enumerate(sigmas))[skipped:]:
             tap = self.memory.tap(self.cache, step)
             if replay and tap is None:
@@ -170,6 +173,8 @@ class _Run:
                 arriving["frames"] = download(frames[: request.pictures - frames_in(first)])
             if self.scorer and index >= self.replay.score:
                 self.on_stage("novelty")
+                if index in request.scenes:
+                    self.scorer.new_scene()
                 scores, carried = self.scorer(shrunk(frames, self.backbone.patch)), self.scorer.state()
             elif self.scorer and index == self.replay.score - 1 and kept and kept.carried is not None:
                 self.scorer.restore(dict(kept.carried), shrunk(frames[-1], self.backbone.patch))
