@@ -32,7 +32,9 @@ def _schema(node_id: str, name: str, description: str, *inputs: io.Input) -> io.
         inputs=[
             *inputs,
             PinsSocket.Input("pins", optional=True, tooltip="Other pins to keep as well."),
-            io.String.Input("time", default=AT_ONCE, optional=True, tooltip="When it enters the bank: 12, 12s or 0:12."),
+            io.String.Input(
+                "time", default=AT_ONCE, optional=True, tooltip="When it enters the bank: 12, 12s or 0:12."
+            ),
         ],
         outputs=[PinsSocket.Output(display_name="pins", tooltip="For the sampler's 'pins'.")],
     )

@@ -16,6 +16,7 @@ from recap_core.journal import Journal
 from recap_core.memory import MemorySettings
 from recap_core.memory.policy import BASELINE
 from recap_core.notes import notes
+from recap_core.novelty.unseen import UnseenScorer
 from recap_core.presets import LONGLIVE, SELF_FORCING, TWO_STEPS
 from recap_core.request import Prompt, Source, Tuning
 from recap_core.runs import HEAD, Run
@@ -54,9 +55,15 @@ def press_run(models, request, store, video, cancel_after=None):
 def edited(request, draw):
     prompts, at = list(request.prompts), draw.randrange(len(request.prompts))
     marks = {"embeds": draw.choice([A, B, C]), "seed": draw.choice([None, 1, 2]), "cut": draw.random() < 0.5}
+    marks["scene"], length = not prompts[at].scene, request.backbone.block
+    if at:
+        marks["opening"] = golden.draw(f"still {draw.randrange(2)}", 16, length, 4, 4)
     name = draw.choice(list(marks))
     prompts[at] = replace(prompts[at], **{name: marks[name]})
-    edits = [{"prompts": tuple(prompts)}] * 3 + [{"pictures": draw.randrange(34, 130)}] * 3
+    edits = [{"prompts": tuple(prompts)}] * 5 + [{"pictures": draw.randrange(34, 130)}] * 3
+    if request.video.has_bank:
+        added = replace(pin(block=length), latents=golden.draw("pin", 16, length, 4, 4), seconds=draw.uniform(0, 8))
+        edits += [{"pins": (added, *request.pins[: draw.randrange(3)])}] * 3
     return replace(request, **draw.choice([*edits, {"seed": draw.randrange(2)}]))
 
 
@@ -80,9 +87,10 @@ def quick(models):
 @pytest.mark.parametrize("seed", range(ROUNDS))
 def test_after_any_edits_cancels_and_kills_a_reused_run_equals_a_fresh_one(models, quick, tmp_path, seed):
     draw, store, reused, models = random.Random(seed), RunStore(tmp_path / "runs", 1e9), 0, (quick, models)[seed % 2]
+    models = replace(models, scorer=UnseenScorer) if seed % 3 == 1 else models
     kinds = [{}, {"backbone": LONGLIVE}, {"given": golden.draw("given", 16, 6, 4, 4)}, {"backbone": TWO_STEPS}]
     kinds += [{"memory": replace(BASELINE, policy=policy)} for policy in ("deep-forcing", "memrope")]
-    prompts = (Prompt(A), Prompt(B, 2), Prompt(C, 5, cut=True), Prompt(A, 6.5, cut=True))
+    prompts = (Prompt(A), Prompt(B, 2), Prompt(C, 5, scene=True), Prompt(A, 6.5, cut=True))
     request = small(prompts=prompts, pictures=120, **kinds[seed // 2 % len(kinds)])
     for step in range(4):
         if draw.random() < 0.4:
