@@ -124,9 +124,8 @@ class ExportVideo(io.ComfyNode):
             raise RecapError("PNGs cannot be passed on as a video. Give a filename_prefix, or choose another format.")
         reader = None if video is None else read_video(video)
         source = Source.of_video(reader) if reader and run is None else decoded_run(run, vae)
-        sound = (
-            Sound.of_audio(audio["waveform"][0], audio["sample_rate"]) if audio else reader and Sound.of_video(reader)
-        )
+        sound = Sound.of_video(reader) if reader else None
+        sound = Sound.of_audio(audio["waveform"][0], audio["sample_rate"]) if audio else sound
         upscaler = None if upscale_model is None else host_upscaler(upscale_model)
         rate = fps or source.fps * Fraction(multiplier).limit_denominator(1001)
         result = Result.of(source, rate, scale or (upscaler.scale if upscaler else 1))

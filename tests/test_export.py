@@ -195,8 +195,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def test_the_command(folder):
-    save_file(small_upscaler(), folder / "up.safetensors")
-    words = "export v.mp4 --fps 24 --audio music.wav --upscale-model up.safetensors --format h265 --output take.2"
+    torch.save({"params_ema": small_upscaler()}, folder / "up.pth")  # as Real-ESRGAN is published
+    words = "export v.mp4 --fps 24 --audio music.wav --upscale-model up.pth --format h265 --output take.2"
     assert main(words.split()) == 0
     result = VideoReader(path := folder / "take.2.mp4")
     assert (result.width, result.fps, result.frame_count) == (96, 24, 24) and tags(path) == TAGS

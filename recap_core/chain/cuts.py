@@ -18,7 +18,7 @@ LAYOUT, SAME_LAYOUT = (8, 8), 0.9  # rain, water and grain change the detail, bu
 def is_cut(first: Tensor, second: Tensor) -> bool:
     """Whether two `[height, width, 3]` frames still differ, in most colours or in detail, once motion is undone."""
     shrink = min(1, (PIXELS / first.shape[:2].numel()) ** 0.5)
-    size = [max(1, round(side * shrink)) for side in first.shape[:2]]
+    size = max(1, round(first.shape[0] * shrink)), max(1, round(first.shape[1] * shrink))
     one, other = (functional.adaptive_avg_pool2d(frame[None].movedim(-1, 1), size) for frame in (first, second))
     pair = torch.cat([one, look_up(other, in_grid_units(dis(one, other)), "bilinear")])
     if (pair[0] - pair[1]).abs().mean(0).median() > WRONG_COLOUR:

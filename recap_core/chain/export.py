@@ -28,7 +28,7 @@ from .upscale import Upscaler, resized, upscaled
 FORMATS = {"h264": H264, "h265": H265, "prores": PRORES, "png": None}
 SUFFIXES = {name: f".{form.container}" if form else "" for name, form in FORMATS.items()}  # PNGs fill a folder
 MAX_SIDE = 8192
-PNG_LEVEL = 1  # the higher levels take several times as long, for a tenth of the size
+PNG_LEVEL = 1  # zlib's quickest: the frames are on their way to an editor
 
 Sink = Callable[[np.ndarray], None]
 

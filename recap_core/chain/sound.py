@@ -12,6 +12,7 @@ from typing import Any
 
 import av
 from av.container import InputContainer, OutputContainer
+from av.filter import Graph
 from torch import Tensor
 
 from ..errors import RecapError
@@ -77,8 +78,9 @@ def prepare_sound(sound: Sound | None, seconds: Fraction, folder: Path, kind: st
     if sound is None:
         return None
     path, reason = folder / f"sound.{kind}", None
+    copies: list[Any] = [sound.packets] if sound.packets and kind == "mp4" else []
     # An MP4 refuses some tracks in its own codecs too, such as MP3 below 16 kHz or one whose clock steps back.
-    for opener in [sound.packets, nullcontext] if sound.packets and kind == "mp4" else [nullcontext]:
+    for opener in [*copies, nullcontext]:
         with opener() as source:
             try:
                 with av.open(str(path.absolute()), "w", format=kind) as target:
@@ -158,7 +160,7 @@ def _encode(sound: Sound, seconds: Fraction, target: OutputContainer) -> bool:
     stream: Any = target.add_stream(CODECS[target.format.name], rate=RATE, layout=LAYOUTS[channels])
     stream.codec_context.bit_rate = AAC_BITS * channels
     form = f"sample_rate={first.sample_rate}:sample_fmt={first.format.name}:channel_layout={first.layout.name}"
-    graph = av.filter.Graph()
+    graph = Graph()
     graph.link_nodes(
         graph.add("abuffer", f"{form}:time_base={first.time_base}"),
         graph.add("aresample", f"{RATE}:async=1:min_hard_comp=0.01:first_pts=0"),  # fills gaps, and cuts before 0

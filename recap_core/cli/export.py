@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> None:
 
     device, sound = pick_device(args.device), Sound.of_file(args.audio) if args.audio else None
     source = _open(args)
-    sound = sound or (source.video and Sound.of_video(source.video))
+    sound = sound or (Sound.of_video(source.video) if source.video else None)
     upscaler = load_upscaler(args.upscale_model, device) if args.upscale_model else None
     result = Result.of(source, args.fps, args.scale or (upscaler.scale if upscaler else 1))
     interpolator = None
@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> None:
             upscaler=upscaler,
             interpolator=interpolator,
             sound=sound,
-            metadata=source.video and read_tags(source.video),
+            metadata=read_tags(source.video) if source.video else None,
             on_frames=lambda *_: bar.update(),
             overwrite=args.overwrite,
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import OutputContainer
+from av.filter import Graph
 from av.video.reformatter import ColorRange
 
 from ..errors import RecapError
@@ -80,7 +81,7 @@ class Encoder:
         if form.deep:
             codec.thread_type = "AUTO"
         self._stream, self._pixels = stream, form.pixels
-        self._converter: av.filter.Graph | None = None
+        self._converter: Graph | None = None
 
     def encode(self, frame: np.ndarray) -> None:
         """An odd side gains a copy of its last line."""
@@ -98,9 +99,9 @@ class Encoder:
         if self.frame_count:
             self._container.mux(self._stream.encode())
 
-    def _open_converter(self, model: av.VideoFrame) -> av.filter.Graph:
+    def _open_converter(self, model: av.VideoFrame) -> Graph:
         """Filters, because ProRes takes its colour tags from each frame, which older PyAV cannot set."""
-        graph = av.filter.Graph()
+        graph = Graph()
         graph.link_nodes(
             graph.add_buffer(width=model.width, height=model.height, format=model.format, time_base=model.time_base),
             graph.add("scale", "in_color_matrix=bt709:out_color_matrix=bt709:out_range=tv:flags=bilinear"),
