@@ -187,7 +187,7 @@ class _Chain:
         source = ranges[leader] if leader else None
 
         async def run(window: range | None, overlap: int) -> dict[str, Any]:
-            outputs = {}
+            outputs: dict[str, Any] = {}
             for name in self._looped:
                 part = (window, overlap) if window and name in long else (ranges[name].whole, ranges[name].lead)
                 outputs |= {link_name([name, slot]): out for slot, out in enumerate(_outputs(ranges[name], *part))}
@@ -206,7 +206,8 @@ class _Chain:
         base = exact_rate(made["fps"] or (source.video.fps if source else FPS))
         rate = before.fps if before and not source and not made["fps"] else base * pieces.multiplier
         sound = Sound.of_video(sounding) if sounding else _sound_of(source, pieces, rate, before)
-        shape, progress = (pieces.frame_count, *made["images"].shape[1:3]), Progress(pieces.frame_count)
+        height, width = made["images"].shape[1:3]
+        shape, progress = (pieces.frame_count, height, width), Progress(pieces.frame_count)
         with ExitStack() as stack:
             partial = stack.enter_context(_kept(source, pieces)) if source and long else None
             add = stack.enter_context(

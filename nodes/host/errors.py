@@ -36,7 +36,7 @@ def explained(node: type[io.ComfyNode]) -> type[io.ComfyNode]:
             with _paths_shortened():
                 return super().execute(*values, **inputs)
 
-    class ExplainedAsync(node):  # type: ignore[valid-type, misc]
+    class ExplainedAsync(node):
         @classmethod
         async def execute(cls, *values: Any, **inputs: Any) -> Any:
             with _paths_shortened():
