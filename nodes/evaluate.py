@@ -113,7 +113,7 @@ class Evaluate(io.ComfyNode):
         instruments = _instruments(identity_model, flow_choice)
         advance = Progress(sum(reader.frame_count for reader in readers.values())).step
         evaluations = [
-            evaluate(reader, instruments, focus, trace if name == "video" else None, name=name, on_picture=advance)
+            evaluate(reader, instruments, focus, trace if name == "video" else None, name=name, on_frame=advance)
             for name, reader in readers.items()
         ]
         page, findings = sheet(evaluations), [evaluation.findings for evaluation in evaluations]

@@ -67,7 +67,7 @@ def run(args: argparse.Namespace) -> None:
     for file, video, trace in zip(args.videos, videos, traces, strict=True):
         name = (video.name if names_differ else str(file)).encode(errors="replace").decode()
         with progress_bar(video.frame_count, "frame") as bar:
-            evaluations.append(evaluate(video, instruments, where, trace, name=name, on_picture=lambda _: bar.update()))
+            evaluations.append(evaluate(video, instruments, where, trace, name=name, on_frame=lambda _: bar.update()))
     if args.json:
         facts = {"format": FORMAT, "version": VERSION, "models": instruments.names()}
         write_json(args.json, facts | {"videos": [evaluation.to_json() for evaluation in evaluations]})

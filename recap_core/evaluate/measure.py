@@ -76,7 +76,7 @@ def evaluate(
     trace: Trace | None = None,
     *,
     name: str | None = None,
-    on_picture: Callable[[int], None] | None = None,
+    on_frame: Callable[[int], None] | None = None,
 ) -> Evaluation:
     """Measure a video of any length. At most 2 s of small frames are held at a time."""
     focus, fps = focus or Focus(), float(video.fps)
@@ -98,8 +98,8 @@ def evaluate(
         stills.add(number, frame)
         for meter in meters:
             meter.add(number, frame)
-        if on_picture:
-            on_picture(number)
+        if on_frame:
+            on_frame(number)
     seconds = (number + 1) / fps
     found |= measure_bank_of(trace, seconds, fps)
     for meter in meters:

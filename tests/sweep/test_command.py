@@ -71,7 +71,7 @@ def test_vbench_gets_its_layout_and_its_scores_come_back(folder, capsys):
         (["--setting", "x=--sink-strenght 2"], "The setting 'x': unrecognized"),
         (["--setting", "x=--lora absent"], "no file at"),
         (["--setting", "a=", "--setting", "b=--bank-frames 1"], "the same videos"),
-        (["--study", "admission", "--every-picture"], "The setting 'random'"),
+        (["--study", "admission", "--every-picture"], "The setting 'unseen'"),
         (["--setting", "a=", "--setting", "b=--flow raft --flow-weights prompts.txt"], "The setting 'b'"),
         (["--setting", "no flags"], "takes a name and flags"),
         (["--seeds", "few"], "is not a seed"),

@@ -11,7 +11,7 @@ from tests.sweep.command import ROOT, common
 
 
 def test_the_shipped_timelines_have_the_papers_shots():
-    setting = parse_settings(STUDIES["reappearance"], common())[0]
+    setting = parse_settings(STUDIES["reappearance"].settings, common())[0]
     for script in read_scripts(ROOT / "benchmarks/prompts/reappearance.txt"):
         assert list(setting.video.schedule(script.cues)) == [0, 4, 12, 22]
         assert reappearance_windows(setting.video, script.cues) == ((45 / 16, 141 / 16), (261 / 16, 24))

@@ -36,7 +36,7 @@ def test_a_damaged_record_counts_as_missing_or_gives_a_report(folder, monkeypatc
     planned = []
     monkeypatch.setattr(sweep_command, "Results", lambda *parts: planned.append(parts) or Results(*parts))
     assert sweep(folder, *PAIR) == 0
-    (_, takes, method, _), kept = planned[0], set()
+    (_, takes, method, *_), kept = planned[0], set()
     record = takes[0].video.with_suffix(".json")
     for contents in damaged_json(record):
         record.write_bytes(contents)
