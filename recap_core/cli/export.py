@@ -1,8 +1,8 @@
 """`recap export`."""
 
 import argparse
+from dataclasses import replace
 from fractions import Fraction
-from pathlib import Path
 
 from ..chain.export import FORMATS, SUFFIXES, Result, export
 from ..chain.interpolate import FlowInterpolation
@@ -12,16 +12,15 @@ from ..chain.splice import read_tags
 from ..chain.upscale import load_upscaler
 from ..devices import pick_device
 from ..errors import RecapError
-from ..files import read_tensors
-from ..hub import WAN_VAE
-from ..job.load import device_and_dtype, load_flow
+from ..job.load import load_decoder, load_flow
 from ..runs import Run
 from ..spec.models import FlowSpec
-from ..vae.stream import build_decoder
 from ..video.reader import VideoReader
 from . import options
 from .outputs import add_overwrite_option, check_outputs
 from .progress import progress_bar
+
+FLOW = FlowSpec("dis")
 
 
 def rate(text: str) -> Fraction | float:
@@ -43,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--vae", type=options.path, metavar="FILE", help="for a run (default: the one that it was made with)")
     add_overwrite_option(parser)
     options.add_device_options(parser)
-    options.add_flow_options(parser)
+    options.add_flow_options(parser, FLOW.method)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -66,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
     result = Result.of(source, args.fps, args.scale or (upscaler.scale if upscaler else 1))
     interpolator = None
     if result.fps != source.fps:
-        interpolator = FlowInterpolation(load_flow(options.flow_spec(args, FlowSpec("dis")), device), device)
+        interpolator = FlowInterpolation(load_flow(options.flow_spec(args, FLOW), device), device)
     with progress_bar(result.frame_count, "frame") as bar:
         export(
             source,
@@ -89,6 +88,5 @@ def _open(args: argparse.Namespace) -> Source:
             raise RecapError(f"--vae decodes a run's folder, and {args.video.name} is not one.")
         return Source.of_video(VideoReader(args.video))
     stored = Run.load(args.video)
-    vae = args.vae or stored.model_spec.vae or stored.video.backbone.vae or WAN_VAE
-    vae = vae if isinstance(vae, Path) else vae.fetch("the VAE")
-    return Source.of_run(stored, build_decoder(read_tensors(vae), *device_and_dtype(args.device, args.dtype), vae.name))
+    spec = replace(stored.model_spec, dtype=args.dtype, device=args.device)
+    return Source.of_run(stored, load_decoder(spec, args.vae))

@@ -77,9 +77,9 @@ def add_device_options(parser: argparse.ArgumentParser, dtype: bool = True) -> N
         parser.add_argument("--dtype", choices=DTYPES, help="default: 16 bits on a GPU, float32 on a CPU")
 
 
-def add_flow_options(parser: argparse.ArgumentParser) -> None:
+def add_flow_options(parser: argparse.ArgumentParser, default: str = FlowSpec.method) -> None:
     add = parser.add_argument_group("optical flow").add_argument
-    add("--flow", choices=FLOWS, help="default: raft; dis is weaker but needs no download")
+    add("--flow", choices=FLOWS, help=f"default: {default}; dis is weaker but needs no download")
     add("--flow-weights", type=path, metavar="FILE", help="for raft (default: torchvision's RAFT-small)")
     add("--flow-iterations", type=int, metavar="N", help=f"for raft (default: {FlowSpec.iterations})")
 

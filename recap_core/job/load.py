@@ -29,7 +29,7 @@ from ..request import Models
 from ..rollout import AnyModels
 from ..spec.models import FlowSpec, ModelSpec, ScorerSpec
 from ..start import build_encoder
-from ..vae.stream import build_decoder, check_vae
+from ..vae.stream import Decoder, build_decoder, check_vae
 from ..vae.wan import WanEncoder
 
 log = logging.getLogger(__name__)
@@ -62,11 +62,16 @@ def load_models(spec: ModelSpec, *, decoder: bool = True, scorer: bool = True) -
     scorers = load_scorer(spec.scorer, device) if scorer else None
     if isinstance(backbone, HeliosBackbone):
         return HeliosModels(Helios(spec.checkpoint or fetch_helios(), dtype), device, scorers, spec)
-    vae = _vae(spec) if decoder or scorer else None
-    streaming = build_decoder(read_tensors(vae), device, dtype, vae.name) if vae else None
+    streaming = load_decoder(spec) if decoder or scorer else None
     checkpoint = _local(spec.checkpoint or backbone.checkpoint, "the checkpoint")
     transformer = load_transformer(checkpoint, device, dtype, backbone=backbone, loras=_loras(spec), fp8=spec.fp8)
     return Models(replace(transformer, attention=spec.attention), streaming, scorers, spec)
+
+
+def load_decoder(spec: ModelSpec, vae: Path | None = None) -> Decoder:
+    """`vae` takes the place of the spec's."""
+    vae = vae or _vae(spec)
+    return build_decoder(read_tensors(vae), *device_and_dtype(spec.device, spec.dtype), vae.name)
 
 
 def load_flow(spec: FlowSpec, device: torch.device) -> Flow:
