@@ -28,11 +28,11 @@ from recap_core.vae.stream import build_decoder
 from recap_core.vae.wan import WanDecoder, WanEncoder
 from tests.host.server import Server
 
-JOBS = ((128, 80, 237), (320, 192, 45))  # width, height, pictures
+JOBS = ((128, 80, 237), (320, 192, 45))  # width, height, frames
 ROUNDS = 4
 CPU = torch.device("cpu")
 
-Maker = Callable[[int, int, int, int], float | None]  # from width, height, pictures and seed; may time itself
+Maker = Callable[[int, int, int, int], float | None]  # from width, height, frames and seed; may time itself
 
 
 def interfaces(server: Server) -> dict[str, Maker]:
@@ -50,12 +50,12 @@ def interfaces(server: Server) -> dict[str, Maker]:
     models = Models(build_transformer(weights, CPU, torch.float32), build_decoder(vae, CPU, torch.float32), scorer)
     video = server.base / "video.mp4"
 
-    def python(width: int, height: int, pictures: int, seed: int) -> None:
-        generate(models, Request((Prompt(embeds),), pictures, width, height, seed), video, overwrite=True)
+    def python(width: int, height: int, frames: int, seed: int) -> None:
+        generate(models, Request((Prompt(embeds),), frames, width, height, seed), video, overwrite=True)
 
-    def command_line(width: int, height: int, pictures: int, seed: int) -> None:
+    def command_line(width: int, height: int, frames: int, seed: int) -> None:
         flags = [f"{flag}={path}" for flag, (path, _) in files.items()]
-        flags += [f"--width={width}", f"--height={height}", f"--frames={pictures}", f"--seed={seed}"]
+        flags += [f"--width={width}", f"--height={height}", f"--frames={frames}", f"--seed={seed}"]
         with redirect_stdout(io.StringIO()):
             assert command(["generate", *flags, "--device=cpu", "--flow=dis", f"--output={video}", "--overwrite"]) == 0
 
@@ -71,8 +71,8 @@ def interfaces(server: Server) -> dict[str, Maker]:
         server.node, "RecapAutoregressiveSampler", model=["bank", 0], positive=["text", 0], vae=["vae", 0]
     )
 
-    def nodes(width: int, height: int, pictures: int, seed: int) -> float:
-        job = {"sampler": sampler(width=width, height=height, seconds=pictures / 16, seed=seed)}
+    def nodes(width: int, height: int, frames: int, seed: int) -> float:
+        job = {"sampler": sampler(width=width, height=height, seconds=frames / 16, seed=seed)}
         return server.run(graph | job).seconds
 
     return {"Python": python, "command line": command_line, "nodes": nodes}
@@ -92,7 +92,7 @@ def main() -> None:
                         seconds = make(*job, seed) or time.perf_counter() - start
                         best[name] = min(best[name], seconds)
                 ratios = (f"{name} {s:.2f} s ({s / best['command line']:.3f})" for name, s in best.items())
-                print("{}x{}, {} pictures:".format(*job), ", ".join(ratios))
+                print("{}x{}, {} frames:".format(*job), ", ".join(ratios))
         finally:
             server.stop()
 

@@ -31,7 +31,7 @@ from recap_core.presets import BACKBONES, MINI, SELF_FORCING
 from recap_core.request import Models, Prompt, Request
 from recap_core.rollout import rollout
 from recap_core.video.reader import VideoReader
-from recap_core.visual.inspect import score_pictures
+from recap_core.visual.inspect import score_frames
 from tests import golden_cases as golden
 
 # A twelfth of the real width and of the real tokens, which keeps self-attention in proportion to the linear layers.
@@ -76,10 +76,10 @@ def cost(args: argparse.Namespace) -> None:
 
 def scoring(args: argparse.Namespace) -> None:
     parts = ScorerParts(lambda: Raft(load_raft(args.raft or fetch_raft())), load_dino, NoveltySettings())
-    pictures = list(islice(VideoReader(args.clip), frames_in(9)))
-    runs = {rule: score_pictures(pictures, open_admission(rule, parts)(0), golden.CPU) for rule in ADMISSIONS}
+    frames = list(islice(VideoReader(args.clip), frames_in(9)))
+    runs = {rule: score_frames(frames, open_admission(rule, parts)(0), golden.CPU) for rule in ADMISSIONS}
     for rule, seconds in cpu_seconds(runs, 1, 2).items():
-        print(f"{rule:8} {seconds:6.3f} s a block at {pictures[0].shape[1]}x{pictures[0].shape[0]}")
+        print(f"{rule:8} {seconds:6.3f} s a block at {frames[0].shape[1]}x{frames[0].shape[0]}")
 
 
 def reappearance(args: argparse.Namespace) -> None:

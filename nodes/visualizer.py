@@ -18,7 +18,7 @@ from ..recap_core.novelty.flow import RAFT_ITERATIONS
 from ..recap_core.trace import Trace
 from ..recap_core.video.reader import VideoReader
 from ..recap_core.video.writer import VideoWriter
-from ..recap_core.visual.inspect import at_native_size, native_size, score_pictures, trace_scores
+from ..recap_core.visual.inspect import at_native_size, native_size, score_frames, trace_scores
 from ..recap_core.visual.painter import BankPainter
 from ..recap_core.visual.report import check_length, write_film, write_report
 from .host.helpers import load_helpers
@@ -148,7 +148,7 @@ def _trace(reader: VideoReader, opener: Callable[[], HostScorer], bank_frames: f
 
     scorer, device = opened.maker(0, bank_frames), comfy.model_management.get_torch_device()
     with _videos.new() as (path, traced), VideoWriter(path, *size) as writer:
-        return traced, trace_scores(score_pictures(frames(), scorer, device), bank_frames)
+        return traced, trace_scores(score_frames(frames(), scorer, device), bank_frames)
 
 
 NODES = [BankVisualizer, TraceVideo]

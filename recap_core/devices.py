@@ -69,7 +69,7 @@ def upload(tensor: Tensor, device: torch.device) -> Tensor:
 
 
 def copy_to_ram(tensor: Tensor) -> Tensor:
-    """A copy in host memory, where a device tensor can wait."""
+    """A copy in RAM, where a device tensor can wait."""
     return transfer(tensor, torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=tensor.is_cuda))
 
 

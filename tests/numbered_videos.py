@@ -1,4 +1,4 @@
-"""Small videos whose pictures say which they are, and ways to look inside a file without our reader."""
+"""Small videos whose frames say which they are, and ways to look inside a file without our reader."""
 
 from fractions import Fraction
 
@@ -9,7 +9,7 @@ import torch
 from recap_core.video.reader import VideoReader
 from recap_core.video.writer import VideoWriter
 
-STEP = 6  # grey levels from one picture to the next
+STEP = 6  # grey levels from one frame to the next
 RATE = 44_100
 
 
@@ -17,31 +17,31 @@ def numbered(count, height=32, width=48):
     return np.broadcast_to(np.arange(count, dtype=np.uint8)[:, None, None, None] * STEP, (count, height, width, 3))
 
 
-def numbers(pictures, steps=1):
-    """Which picture each is, counting `steps` to each of the source's."""
-    return [round(float(picture.mean()) / STEP * steps) for picture in pictures]
+def numbers(frames, steps=1):
+    """Which frame each is, counting `steps` to each of the source's."""
+    return [round(float(frame.mean()) / STEP * steps) for frame in frames]
 
 
-def ours(path, pictures, fps=16):
-    with VideoWriter(path, pictures.shape[2], pictures.shape[1], fps) as writer:
-        writer.write(pictures)
+def ours(path, frames, fps=16):
+    with VideoWriter(path, frames.shape[2], frames.shape[1], fps) as writer:
+        writer.write(frames)
     return VideoReader(path)
 
 
-def foreign(path, pictures, codec="libx264", fps=16, sound=None, start=0, stamps=None, **options):
+def foreign(path, frames, codec="libx264", fps=16, sound=None, start=0, stamps=None, **options):
     """A file as another program writes it. Its sound is silent but for a beep from 0.5 s to 0.75 s."""
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate=fps, options={"g": "8"} | options)
-        stream.height, stream.width = pictures.shape[1:3]
+        stream.height, stream.width = frames.shape[1:3]
         if sound:
             track = container.add_stream(sound, rate=RATE, layout="mono")
-            time = np.arange(round(RATE * len(pictures) / fps)) / RATE
+            time = np.arange(round(RATE * len(frames) / fps)) / RATE
             wave = (np.sin(2 * np.pi * 440 * time) * (abs(time - 0.625) < 0.125) / 2).astype(np.float32)
             samples = av.AudioFrame.from_ndarray(wave[None], format="flt", layout="mono")
             samples.sample_rate, samples.time_base, samples.pts = RATE, Fraction(1, RATE), start * RATE
             container.mux([*track.encode(samples), *track.encode()])
-        for number, picture in enumerate(pictures):
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), format="rgb24")
+        for number, pixels in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
             frame.pts = start * fps + (stamps[number] if stamps else number)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())

@@ -14,17 +14,17 @@ def texture(seed, height, width):
     return (255 * (0.6 * mixed[0].movedim(0, -1)).sigmoid()).byte().numpy()
 
 
-def film(pictures, pan=0, subject_at=None, speed=0, seed=0):
-    """The pictures, and `[frames, rows, cols]`: whether a patch shows surface first seen in that frame.
+def film(count, pan=0, subject_at=None, speed=0, seed=0):
+    """The frames, and `[latent frames, rows, cols]`: whether a patch shows surface first seen there.
 
-    The camera pans right by `pan` pixels a picture; a square starts at x = `subject_at` and moves at `speed`.
+    The camera pans right by `pan` pixels a frame; a square starts at x = `subject_at` and moves at `speed`.
     """
-    world, square = texture(seed, HEIGHT, WIDTH + pan * pictures), texture(seed + 1, 96, 96)
+    world, square = texture(seed, HEIGHT, WIDTH + pan * count), texture(seed + 1, 96, 96)
     colours = np.concatenate([world.reshape(-1, 3), square.reshape(-1, 3)])
     world_ids = np.arange(world.size // 3).reshape(world.shape[:2])
     square_ids = world_ids.size + np.arange(96 * 96).reshape(96, 96)
-    first_seen, clip, new = np.full(len(colours), pictures), [], []
-    for number in range(pictures):
+    first_seen, clip, new = np.full(len(colours), count), [], []
+    for number in range(count):
         ids = world_ids[:, pan * number : pan * number + WIDTH].copy()
         if subject_at is not None:
             columns = np.arange(96) + subject_at + speed * number

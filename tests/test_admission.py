@@ -18,8 +18,8 @@ from tests import golden_cases as golden
 from tests import small_models
 
 
-def blank(pictures):
-    return torch.zeros(pictures, 64, 80, 3, dtype=torch.uint8)
+def blank(frames):
+    return torch.zeros(frames, 64, 80, 3, dtype=torch.uint8)
 
 
 def bank_after(scorer, capacity, blocks):
@@ -72,19 +72,19 @@ def test_kmeans_finds_planted_clusters_of_any_weight(seed):
         assert gathered[found] == pytest.approx(float(weights[inside].sum()))
 
 
-def kinds_by_colour(pictures, rows, cols):
+def kinds_by_colour(frames, rows, cols):
     """Features in which each shade of red is a kind of its own."""
-    return None, one_hot(pictures[:, ::16, ::16, 0].long(), 256).float()
+    return None, one_hot(frames[:, ::16, ::16, 0].long(), 256).float()
 
 
 def test_diversity_admits_one_patch_of_a_new_kind_once():
-    pictures = blank(17)
-    pictures[8, 16:48, 32:64] = 1  # frame 2, and again in frame 4
-    pictures[16, :32, :32] = 1
-    pictures[16, 48:, 64:] = 2
-    pictures[11, :16, :16] = 3  # not its frame's last picture
+    frames = blank(17)
+    frames[8, 16:48, 32:64] = 1  # latent frame 2, and again in 4
+    frames[16, :32, :32] = 1
+    frames[16, 48:, 64:] = 2
+    frames[11, :16, :16] = 3  # not its latent frame's last frame
     scorer = DiversityScorer(kinds_by_colour)
-    scores = torch.cat([scorer(pictures[:9]), scorer(pictures[9:])])
+    scores = torch.cat([scorer(frames[:9]), scorer(frames[9:])])
     assert scores.nonzero().tolist() == [[2, 1, 2], [4, 3, 4]]
 
 
@@ -98,11 +98,11 @@ def test_diversity_keeps_a_bounded_past_that_counts_every_patch(monkeypatch):
 
 
 def test_dinov2_ranks_a_subject_that_appears_above_the_scene(published_dino):
-    pictures = torch.linspace(60, 160, 128)[:, None, None].expand(9, 128, 128, 3).byte()
-    pictures[1:] += 3
+    frames = torch.linspace(60, 160, 128)[:, None, None].expand(9, 128, 128, 3).byte()
+    frames[1:] += 3
     ball = (torch.arange(128) - 88)[:, None] ** 2 + (torch.arange(128) - 40) ** 2 < 20**2
-    pictures[5:, ball] = torch.tensor([230, 30, 30], dtype=torch.uint8)
-    scores = DiversityScorer(published_dino)(pictures)
+    frames[5:, ball] = torch.tensor([230, 30, 30], dtype=torch.uint8)
+    scores = DiversityScorer(published_dino)(frames)
     frame, row, col = torch.unravel_index(scores.flatten().topk(4).indices, scores.shape)
     assert (frame == 2).all() and ((row - 5).abs() <= 1).all() and ((col - 2).abs() <= 1).all()
 

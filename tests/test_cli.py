@@ -134,14 +134,14 @@ def test_when_ram_runs_out_midway_the_finished_part_is_kept(command, tmp_path, m
     assert "0.6 s of 1.3 s are safe in out.run" in caplog.text and Run.load(tmp_path / "out.run").latent_frames == 3
 
 
-@pytest.mark.parametrize(("pictures", "frames"), [(1, 1), (4, 1), (9, 3), (12, 3), (18, 5)])
-def test_novelty_scores_whole_patches_of_whole_frames(tmp_path, pictures, frames):
-    clip, new = film(pictures, subject_at=-96, speed=5)
+@pytest.mark.parametrize(("frames", "latent_frames"), [(1, 1), (4, 1), (9, 3), (12, 3), (18, 5)])
+def test_novelty_scores_whole_patches_of_whole_latent_frames(tmp_path, frames, latent_frames):
+    clip, new = film(frames, subject_at=-96, speed=5)
     with VideoWriter(tmp_path / "v.mp4", 380, 250) as writer:
         writer.write(np.stack(clip)[:, :250, :380])
     assert main(["novelty", str(tmp_path / "v.mp4"), "--flow=dis", f"--save-scores={tmp_path / 's'}"]) == 0
     scores = load_file(tmp_path / "s")["scores"]
-    assert scores.shape == (frames, 16, 24)
+    assert scores.shape == (latent_frames, 16, 24)
     assert (scores[new] > 0).sum() >= 0.9 * new.sum() and not scores[0].any()
 
 

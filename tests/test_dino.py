@@ -12,12 +12,12 @@ transformers = pytest.importorskip("transformers")
 @pytest.mark.parametrize("kind", ["dinov2", "dinov2_with_registers"])
 def test_features_are_those_of_the_published_preprocessing(tmp_path, kind):
     folder = save_dino(tmp_path, kind)
-    pictures = np.random.default_rng(0).integers(0, 256, (2, 28, 42, 3), dtype=np.uint8)
-    whole, patches = load_dino(str(folder))(torch.from_numpy(pictures), 2, 3)
+    frames = np.random.default_rng(0).integers(0, 256, (2, 28, 42, 3), dtype=np.uint8)
+    whole, patches = load_dino(str(folder))(torch.from_numpy(frames), 2, 3)
 
     mean, std = transformers.image_utils.IMAGENET_DEFAULT_MEAN, transformers.image_utils.IMAGENET_DEFAULT_STD
     prepare = transformers.BitImageProcessor(do_resize=False, do_center_crop=False, image_mean=mean, image_std=std)
-    wanted = transformers.AutoModel.from_pretrained(folder)(**prepare(list(pictures), return_tensors="pt"))
+    wanted = transformers.AutoModel.from_pretrained(folder)(**prepare(list(frames), return_tensors="pt"))
     assert torch.cosine_similarity(whole, wanted.pooler_output).min() > 0.99999
     assert torch.cosine_similarity(patches[:, 1, 0], wanted.last_hidden_state[:, -3]).min() > 0.99999
     torch.testing.assert_close(patches.norm(dim=-1), torch.ones(2, 2, 3))

@@ -46,9 +46,9 @@ def helios(folder):
     return Helios(folder, torch.float32)
 
 
-def request_for(helios, chunks, memory, steps=1, width=SIDE):
+def request_for(helios, blocks, memory, steps=1, width=SIDE):
     backbone = helios.backbone.with_settings(steps, None)
-    return Request((Prompt(embeds(1)),), 33 * chunks, width, SIDE, 7, backbone, memory, negative=embeds(2))
+    return Request((Prompt(embeds(1)),), 33 * blocks, width, SIDE, 7, backbone, memory, negative=embeds(2))
 
 
 def models(helios):
@@ -62,24 +62,24 @@ def steps_of(request):
 
 def random_scorer():
     dice = torch.Generator().manual_seed(3)
-    return lambda pictures: torch.rand(
-        (len(pictures) + 3) // 4, *(side // 16 for side in pictures.shape[1:3]), generator=dice
+    return lambda frames: torch.rand(
+        (len(frames) + 3) // 4, *(side // 16 for side in frames.shape[1:3]), generator=dice
     )
 
 
-def latents_of(chunks):
-    return torch.cat([chunk.latents for chunk in chunks], dim=1)
+def latents_of(blocks):
+    return torch.cat([block.latents for block in blocks], dim=1)
 
 
 @pytest.mark.parametrize(
-    ("variant", "chunks", "settings"),
+    ("variant", "blocks", "settings"),
     [
         ("Base", 2, {"num_inference_steps": 2}),
         ("Mid", 2, {"pyramid_num_inference_steps_list": [2] * 3}),
         ("Distilled", 4, {"pyramid_num_inference_steps_list": [2] * 3, "is_amplify_first_chunk": True}),
     ],
 )
-def test_neutral_settings_equal_one_call_of_the_stock_pipeline(tmp_path, variant, chunks, settings):
+def test_neutral_settings_equal_one_call_of_the_stock_pipeline(tmp_path, variant, blocks, settings):
     stock_pipeline(variant).save_pretrained(tmp_path)
     with lenient_numpy():
         stock = diffusers.DiffusionPipeline.from_pretrained(tmp_path, tokenizer=None, text_encoder=None)
@@ -91,20 +91,20 @@ def test_neutral_settings_equal_one_call_of_the_stock_pipeline(tmp_path, variant
         guidance_scale=1 if variant == "Distilled" else 5,
         width=SIDE,
         height=SIDE,
-        num_frames=33 * chunks,
+        num_frames=33 * blocks,
         generator=torch.Generator().manual_seed(7),
         output_type="pt",
         **settings,
     ).frames
     helios, steps = Helios(tmp_path, torch.float32), []
-    request = request_for(helios, chunks, BASELINE, steps=2)
-    pictures = torch.cat([chunk.frames for chunk in rollout(models(helios), request, on_stage=steps.append)])
+    request = request_for(helios, blocks, BASELINE, steps=2)
+    frames = torch.cat([block.frames for block in rollout(models(helios), request, on_stage=steps.append)])
     assert (
         helios.backbone.variant == variant
         and len(steps) == steps_of(request) * (1 + request.backbone.guided)
-        and len(pictures) == 33 * chunks
+        and len(frames) == 33 * blocks
     )
-    assert torch.equal(pictures[: len(video)], (video.movedim(1, -1) * 255).round().byte()) and video.std() > 0.02
+    assert torch.equal(frames[: len(video)], (video.movedim(1, -1) * 255).round().byte()) and video.std() > 0.02
 
 
 class WrittenOut:
@@ -153,22 +153,22 @@ class WrittenOut:
 
 def test_bias_and_bank_equal_a_softmax_written_out(helios):
     transformer = helios.pipeline.transformer
-    reference, stock, chunks = WrittenOut(transformer, 5, 24, 4, 8), transformer.attn_processors, []
+    reference, stock, blocks = WrittenOut(transformer, 5, 24, 4, 8), transformer.attn_processors, []
     try:
         request = request_for(helios, 4, MemorySettings(bank_frames=0.75), width=128)
-        for chunk in rollout(models(helios), request):
-            reference.scores = torch.cat([reference.scores, chunk.scores.flatten()])
-            chunks.append(chunk)
+        for block in rollout(models(helios), request):
+            reference.scores = torch.cat([reference.scores, block.scores.flatten()])
+            blocks.append(block)
     finally:
         for hook in reference.hooks:
             hook.remove()
     assert len(reference.errors) == 2 * (steps_of(request) + 3) and max(reference.errors) < 1e-5
-    assert torch.equal(torch.cat(reference.clean_inputs, dim=1), latents_of(chunks[:3]))
-    assert all((chunk.turnover.admitted // 32 % 9).min() > 0 for chunk in chunks)
+    assert torch.equal(torch.cat(reference.clean_inputs, dim=1), latents_of(blocks[:3]))
+    assert all((block.turnover.admitted // 32 % 9).min() > 0 for block in blocks)
     assert transformer.attn_processors == stock
 
 
-def test_sink_and_bank_each_act_from_the_second_chunk_and_offloading_changes_nothing(folder, helios):
+def test_sink_and_bank_each_act_from_the_second_block_and_offloading_changes_nothing(folder, helios):
     def run(model, memory, offload=False):
         return latents_of(rollout(models(model), request_for(model, 2, memory), Tuning(weights_in_ram=offload)))
 
@@ -180,25 +180,25 @@ def test_sink_and_bank_each_act_from_the_second_chunk_and_offloading_changes_not
 
 
 def test_the_trace_holds_what_the_bank_does_and_memory_does_not_grow(helios, tmp_path):
-    chunks, sizes = [], []
+    blocks, sizes = [], []
 
-    def on_chunk(chunk):
-        chunks.append(chunk.scores)
-        if chunk.index in (3, 4):
+    def on_block(block):
+        blocks.append(block.scores)
+        if block.index in (3, 4):
             tensors = (x.untyped_storage() for x in gc.get_objects() if type(x) is torch.Tensor and not x.is_meta)
             sizes.append(sum({storage.data_ptr(): storage.nbytes() for storage in tensors}.values()))
 
     gc.collect()
     request = request_for(helios, 5, MemorySettings())
-    trace = generate(models(helios), request, tmp_path / "v.mp4", on_block=on_chunk, journal=False).trace
-    assert sizes[1] - sizes[0] < 16 * 4 * 8 * 8 * 4  # less than half of a chunk's latents
+    trace = generate(models(helios), request, tmp_path / "v.mp4", on_block=on_block, journal=False).trace
+    assert sizes[1] - sizes[0] < 16 * 4 * 8 * 8 * 4  # less than half of a block's latents
     assert (VideoReader(tmp_path / "v.mp4").frame_count, len(trace.scores)) == (165, 42)
     for done in range(1, 6):
-        scores = torch.stack(chunks[:done])
+        scores = torch.stack(blocks[:done])
         best = torch.unravel_index(scores.flatten().argsort(descending=True)[:TOKENS], scores.shape)
         held = trace.held((33 * done) // 4)
         assert torch.equal(held[:, 1:], torch.stack(best[2:], dim=1))
-        assert (4 * held[:, 0] - (33 * best[0] + 4 * best[1])).abs().max() <= 2  # in pictures
+        assert (4 * held[:, 0] - (33 * best[0] + 4 * best[1])).abs().max() <= 2  # in frames
 
 
 def test_cancelling_restores_the_pipeline(helios, tmp_path):
@@ -286,7 +286,7 @@ def test_texts_give_the_video_of_their_embeddings(text_pipeline, tmp_path):  # n
     def video(*prompts):
         output = ("--output", tmp_path / "v.mp4", "--overwrite")
         assert run_command("--checkpoint", tmp_path / "base", *SMALL, "--frames", 9, *output, *prompts) == 0
-        return torch.stack([torch.from_numpy(picture).float() for picture in VideoReader(tmp_path / "v.mp4")])
+        return torch.stack([torch.from_numpy(frame).float() for frame in VideoReader(tmp_path / "v.mp4")])
 
     meant = video("--prompt-embeds", tmp_path / "p")
     both, one = video("--prompt", "a fox", "--negative-prompt", "runs"), video("--prompt", "a fox")

@@ -17,23 +17,23 @@ from recap_core.errors import RecapError
 from recap_core.novelty import flow as flows
 from recap_core.novelty.scorer import FlowScorer, NoveltySettings
 from recap_core.video.reader import VideoReader
-from recap_core.visual.inspect import score_pictures
+from recap_core.visual.inspect import score_frames
 from tests.golden_cases import CPU
 from tests.scenes import film, texture
 
 
-def score(pictures, flow, **settings):
-    return torch.cat(list(score_pictures(pictures, FlowScorer(flow, NoveltySettings(**settings)), CPU)))
+def score(frames, flow, **settings):
+    return torch.cat(list(score_frames(frames, FlowScorer(flow, NoveltySettings(**settings)), CPU)))
 
 
 def made_up_flow(source, target):
-    """A deterministic function of the two pictures that exercises every branch of the rule."""
+    """A deterministic function of the two frames that exercises every branch of the rule."""
     return 3 * (source - target)[:, :2] + 2.3 * (source[:, 2:] - 0.5)
 
 
-def by_the_rule(pictures, entry_boost):
-    """The rule of docs/method.md in NumPy and SciPy, for blocks of three frames."""
-    halves = [p.reshape(len(p) // 2, 2, -1, 2, 3).mean(axis=(1, 3)).transpose(2, 0, 1) / 255 for p in pictures[::4]]
+def by_the_rule(frames, entry_boost):
+    """The rule of docs/method.md in NumPy and SciPy, for blocks of three latent frames."""
+    halves = [p.reshape(len(p) // 2, 2, -1, 2, 3).mean(axis=(1, 3)).transpose(2, 0, 1) / 255 for p in frames[::4]]
     height, width = halves[0].shape[1:]
     claimed, patches = np.zeros((height, width), bool), (height // 8, 8, width // 8, 8)
     raw, entered = [np.zeros(patches[::2])], [np.zeros(patches[::2])]
@@ -65,13 +65,13 @@ def by_the_rule(pictures, entry_boost):
 
 def flickering(seed):
     """A still texture in which a different part changes with each latent frame."""
-    draw, pictures = np.random.default_rng(seed), [texture(seed, 96, 128)]
-    for frame in range(1, 9):
-        top, left = (0, 0) if frame % 3 == 1 else draw.integers(0, 64, 2)
-        picture = pictures[-1].copy()
-        picture[top : top + 20, left : left + 40] = texture(100 * seed + frame, 20, 40)
-        pictures += [picture] * 4
-    return pictures
+    draw, frames = np.random.default_rng(seed), [texture(seed, 96, 128)]
+    for number in range(1, 9):
+        top, left = (0, 0) if number % 3 == 1 else draw.integers(0, 64, 2)
+        frame = frames[-1].copy()
+        frame[top : top + 20, left : left + 40] = texture(100 * seed + number, 20, 40)
+        frames += [frame] * 4
+    return frames
 
 
 @pytest.mark.parametrize("entry_boost", [False, True])
@@ -82,9 +82,9 @@ def test_scores_follow_the_rule(seed, entry_boost):
     np.testing.assert_allclose(score(flickering(seed), made_up_flow, entry_boost=entry_boost), expected, atol=1e-4)
 
 
-def test_single_frames_are_normalised_over_the_last_three():
-    pictures, scorer = torch.from_numpy(np.stack(flickering(0))), FlowScorer(made_up_flow, NoveltySettings())
-    single = torch.cat([scorer(frame) for frame in pictures.split([1] + [4] * 8)])
+def test_single_latent_frames_are_normalised_over_the_last_three():
+    frames, scorer = torch.from_numpy(np.stack(flickering(0))), FlowScorer(made_up_flow, NoveltySettings())
+    single = torch.cat([scorer(part) for part in frames.split([1] + [4] * 8)])
     assert torch.equal(single[2::3], score(flickering(0), made_up_flow)[2::3])
 
 
@@ -99,15 +99,15 @@ def flow(request):
     ids=["subject enters", "subject uncovers ground", "pan"],
 )
 def test_new_patches_fire_and_most_old_ones_do_not(flow, scene):
-    pictures, new = film(21, **scene)
-    fired = score(pictures, flow) > 0
+    frames, new = film(21, **scene)
+    fired = score(frames, flow) > 0
     assert fired[new].float().mean() >= (0.8 if flow is flows.dis else 0.9)
     assert fired[~new].float().mean() < 0.1
 
 
-def test_every_picture_marks_where_new_content_ends_up():
-    pictures, new = film(21, pan=12)
-    fired = score(pictures, flows.dis, every_picture=True) > 0
+def test_following_every_frame_marks_where_new_content_ends_up():
+    frames, new = film(21, pan=12)
+    fired = score(frames, flows.dis, every_picture=True) > 0
     assert fired[new].float().mean() >= 0.9 and fired[~new].float().mean() < 0.05
 
 
@@ -115,8 +115,8 @@ def test_every_picture_marks_where_new_content_ends_up():
 def test_nothing_fires_in_a_still_scene(flow, every_picture):
     draw = np.random.default_rng(0)
     for still in (texture(0, 64, 96), np.full((64, 96, 3), 128)):
-        pictures = [(still + draw.normal(0, 4, still.shape)).clip(0, 255).astype(np.uint8) for _ in range(5)]
-        assert not score(pictures, flow, every_picture=every_picture).any()
+        frames = [(still + draw.normal(0, 4, still.shape)).clip(0, 255).astype(np.uint8) for _ in range(5)]
+        assert not score(frames, flow, every_picture=every_picture).any()
 
 
 @pytest.mark.parametrize("name", ["bunny.mp4", "walkers.mp4"])
@@ -126,7 +126,7 @@ def test_about_eight_percent_of_real_footage_fires(raft_weights, clips, name):
     assert 0.07 < (scores[1:] > 0).float().mean() < 0.09
 
 
-def test_flow_finds_a_shift_in_a_picture_smaller_than_raft_takes(flow, no_grad):
+def test_flow_finds_a_shift_in_a_frame_smaller_than_raft_takes(flow, no_grad):
     wide = torch.from_numpy(texture(3, 60, 80)).movedim(-1, 0)[None] / 255
     found = flow(wide[..., 1:45, 3:71], wide[..., :44, :68])
     assert found.shape == (1, 2, 44, 68)

@@ -46,14 +46,14 @@ def test_five_minutes_begin_with_thirty_seconds_and_take_no_more_memory():
     assert 0 < used[399] <= used[39]
 
 
-@pytest.mark.parametrize(("pictures", "frames"), [(1, 3), (9, 3), (10, 6), (77, 21), (121, 33), (117, 30)])
-def test_pictures_are_trimmed_and_latents_are_whole_blocks(pictures, frames):
-    blocks = list(rollout(models(), request(pictures=pictures, width=16, height=32, seed=MAX_SEED)))
-    assert torch.cat([block.frames for block in blocks]).shape == (pictures, 32, 16, 3)
-    assert torch.cat([block.latents for block in blocks], dim=1).shape == (16, frames, 4, 2)
+@pytest.mark.parametrize(("frames", "latent_frames"), [(1, 3), (9, 3), (10, 6), (77, 21), (121, 33), (117, 30)])
+def test_frames_are_trimmed_and_latents_are_whole_blocks(frames, latent_frames):
+    blocks = list(rollout(models(), request(pictures=frames, width=16, height=32, seed=MAX_SEED)))
+    assert torch.cat([block.frames for block in blocks]).shape == (frames, 32, 16, 3)
+    assert torch.cat([block.latents for block in blocks], dim=1).shape == (16, latent_frames, 4, 2)
 
 
-def test_what_waits_in_host_memory_or_is_measured_does_not_change_the_video():
+def test_what_waits_in_ram_or_is_measured_does_not_change_the_video():
     runs = [
         list(rollout(models(), request(), tuning))
         for tuning in (Tuning(), Tuning(cache_in_ram=True, decoder_in_ram=True, measure_attention=True))
@@ -110,7 +110,7 @@ def test_nan_stops_the_run_before_a_black_video_is_saved(tmp_path):
     [
         ({"width": 833, "height": 481}, {}, "Use 832x480"),
         ({"width": 0}, {}, "width must be between"),
-        ({"pictures": 0}, {}, "number of pictures"),
+        ({"pictures": 0}, {}, "number of frames"),
         ({"seed": -1}, {}, "seed must be between"),
         ({"prompts": (Prompt(torch.zeros(77, 768)),)}, {}, "UMT5-XXL"),
         ({"prompts": (Prompt(torch.full((4, 4096), math.nan)),)}, {}, "NaN"),

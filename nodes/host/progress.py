@@ -1,4 +1,4 @@
-"""Talking to the user while a node works: the progress bar, the live picture, the cancel button and notices."""
+"""Talking to the user while a node works: the progress bar, the live preview, the cancel button and notices."""
 
 import logging
 import time
@@ -30,17 +30,17 @@ def tell(message: str, title: str = "The finished part is safe") -> None:
 
 
 class Progress:
-    """Every update also checks for cancel. Pictures are shown at least `pause` seconds apart."""
+    """Every update also checks for cancel. Frames are shown at least `pause` seconds apart."""
 
     def __init__(self, total: int, pause: float = 0) -> None:
-        self._bar, self._pause, self._next_picture = comfy.utils.ProgressBar(total), pause, 0.0
+        self._bar, self._pause, self._next_preview = comfy.utils.ProgressBar(total), pause, 0.0
 
-    def reach(self, done: int, picture: np.ndarray | None = None) -> None:
+    def reach(self, done: int, frame: np.ndarray | None = None) -> None:
         check_cancelled()
         preview = None
-        if picture is not None and time.monotonic() >= self._next_picture:
-            preview, self._next_picture = (
-                ("JPEG", Image.fromarray(picture), PREVIEW_SIDE),
+        if frame is not None and time.monotonic() >= self._next_preview:
+            preview, self._next_preview = (
+                ("JPEG", Image.fromarray(frame), PREVIEW_SIDE),
                 time.monotonic() + self._pause,
             )
         self._bar.update_absolute(done, preview=preview)
@@ -48,5 +48,5 @@ class Progress:
     def step(self, *_: Any) -> None:
         self.reach(self._bar.current + 1)
 
-    def show(self, picture: np.ndarray) -> None:
-        self.reach(self._bar.current, picture)
+    def show(self, frame: np.ndarray) -> None:
+        self.reach(self._bar.current, frame)

@@ -12,7 +12,7 @@ from ..job.load import load_scorer
 from ..memory import MemorySettings
 from ..video.reader import VideoReader
 from ..video.writer import VideoWriter
-from ..visual.inspect import at_native_size, native_size, score_pictures, trace_scores
+from ..visual.inspect import at_native_size, native_size, score_frames, trace_scores
 from ..visual.painter import BankPainter
 from . import options
 from .outputs import add_overwrite_option, check_mp4, check_outputs
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
     check_mp4(args.save_video, "--save-video")
     check_outputs(args.save_scores, args.save_video, overwrite=args.overwrite, inputs=(args.video, args.flow_weights))
     scorer = load_scorer(options.scorer_spec(args), device)(0, bank_frames)
-    blocks = list(score_pictures(at_native_size(video), scorer, device))
+    blocks = list(score_frames(at_native_size(video), scorer, device))
     scores = torch.cat(blocks)
     if args.save_scores:
         write_tensors(args.save_scores, {"scores": scores}, "scores", 1)

@@ -24,7 +24,7 @@ class RecapAttention:
     def __init__(self, tokens: int) -> None:
         from diffusers.models.transformers.transformer_helios import apply_rotary_emb_transposed
 
-        self._rotate, self._tokens = apply_rotary_emb_transposed, tokens  # of one frame at full size
+        self._rotate, self._tokens = apply_rotary_emb_transposed, tokens  # of one latent frame at full size
         self.strength = 1.0
         self._bank: dict[Any, tuple[Tensor, Tensor]] = {}  # each layer's keys, already at time 0, and values
         self._turnover: tuple[Tensor, Tensor] | None = None

@@ -1,1 +1,1 @@
-"""Reading and writing video files, a few pictures at a time."""
+"""Reading and writing video files, a few frames at a time."""

@@ -18,7 +18,7 @@ NATIVE_PIXELS = 832 * 480  # what the backbones were trained on
 
 
 @torch.inference_mode()
-def score_pictures(frames: Iterable[np.ndarray], scorer: Scorer, device: torch.device) -> Iterator[Tensor]:
+def score_frames(frames: Iterable[np.ndarray], scorer: Scorer, device: torch.device) -> Iterator[Tensor]:
     """The `[latent frames, rows, cols]` scores of each block of a stream of `[H, W, 3]` byte frames.
 
     Pixels that do not fill a patch, and last frames that do not fill a latent frame, are left out.

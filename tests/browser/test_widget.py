@@ -134,7 +134,7 @@ def test_it_outlasts_an_undo(widget):
     expect(widget.slider).to_have_value("25")
 
 
-def test_it_stacks_its_pictures_when_the_node_is_dragged_narrow(widget):
+def test_it_stacks_its_views_when_the_node_is_dragged_narrow(widget):
     video = widget.root.locator("video")
     widget.editor.do("lookAt", NODE, 0.7)
     assert widget.bank.bounding_box()["x"] > video.bounding_box()["x"] + video.bounding_box()["width"]

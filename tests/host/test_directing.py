@@ -62,8 +62,8 @@ def test_a_typed_timeline_equals_a_chained_one_and_the_cores(server, short):
 
 def test_starts_equal_the_cores(server, short):
     draw = np.random.default_rng(0)
-    picture = draw.integers(0, 256, (70, 90, 4), np.uint8)
-    Image.fromarray(picture).save(server.file("input/start.png"))
+    image = draw.integers(0, 256, (70, 90, 4), np.uint8)
+    Image.fromarray(image).save(server.file("input/start.png"))
     with VideoWriter(server.file("input/start.mp4"), 90, 70, fps=24) as writer:
         writer.write(draw.integers(0, 256, (18, 70, 90, 3), np.uint8))
     encoder = build_encoder(small_models.vae_weights(), golden.CPU, torch.float32)

@@ -88,12 +88,12 @@ WAN_VIDEO = {"positive": TEXT, "negative": TEXT, "vae": ["vae", 0], "width": 16,
 @pytest.mark.parametrize(
     ("kind", "inputs", "message"),
     [
-        ("WanImageToVideo", WAN_VIDEO | {"start_image": ["picture", 0]}, "an image.*Start From"),
+        ("WanImageToVideo", WAN_VIDEO | {"start_image": ["still", 0]}, "an image.*Start From"),
         ("ConditioningSetArea", {"conditioning": TEXT}, "an area"),
         ("ConditioningSetTimestepRange", {"conditioning": TEXT, "end": 0.5}, "a timestep range"),
     ],
 )
 def test_conditioning_that_would_be_ignored_is_refused(server, graph, kind, inputs, message):
-    graph |= {"picture": server.node("EmptyImage", width=16, height=16), "extra": server.node(kind, **inputs)}
+    graph |= {"still": server.node("EmptyImage", width=16, height=16), "extra": server.node(kind, **inputs)}
     with pytest.raises(NodeError, match=f"carries {message}"):
         server.value(change(graph, "sampler", positive=["extra", 0]), ["sampler", 1])
