@@ -31,6 +31,8 @@ def notes(request: Request) -> list[str]:
             f"Following the source with the last {taken} of {steps} steps. "
             "Video to video has been tried on the miniature model only."
         )
+        if (followed := request.source.latents.shape[1] // backbone.block) < request.blocks:
+            lines.append(f"The source ends at {clock(backbone.time_of(followed))}, and the rest is made without it.")
     if (size := request.video.size) != backbone.size and size == SELF_FORCING.size:  # left from another backbone
         lines.append("{} was trained at {}x{}, and this video is {}x{}.".format(backbone.name, *backbone.size, *size))
     if begun == request.blocks:

@@ -64,8 +64,11 @@ class Source:
 
 
 def first_step(strength: float, steps: int) -> int:
-    """Where following a source begins. A backbone knows only its own noise levels, so this is the nearest of those."""
-    return steps - max(1, int(strength * steps + 0.5))
+    """Where following a source begins. A backbone knows only its own noise levels, so this is the nearest of those.
+
+    The first level is noise alone, so only a strength of 1 begins there.
+    """
+    return 0 if strength == 1 else steps - max(1, min(steps - 1, int(strength * steps + 0.5)))
 
 
 @dataclass(frozen=True)
@@ -348,11 +351,14 @@ class Models:
         flags = {name: value for name, value in vars(self.decoder).items() if isinstance(value, bool)}
         return digest_all([flags, *self.decoder.state_dict().values()])
 
-    @property
-    def arithmetic(self) -> tuple[object, ...]:
-        """The precision, and the attention back ends with and without a bias."""
+    def backend(self, memory: MemorySettings) -> str:
+        """The name of the attention back end that a video with this memory runs on."""
         model = self.transformer
-        return model.dtype, *(choose_backend(model.device, model.dtype, model.attention, on) for on in (False, True))
+        return choose_backend(model.device, model.dtype, model.attention, memory.sink_strength != 1)
+
+    def arithmetic(self, memory: MemorySettings) -> tuple[object, ...]:
+        """What decides how its sums are rounded."""
+        return self.transformer.dtype, self.backend(memory)
 
 
 @dataclass(frozen=True)

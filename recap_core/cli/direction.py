@@ -122,6 +122,7 @@ class Direction:
         cues = [Cue(1, 0.0, args.prompt)] if args.prompt is not None else []
         cues = read_timeline(args.timeline) if args.timeline else cues
         carry_at = 0 if args.carry_at is None else parse_time(args.carry_at)
+        strength = run.source.strength if run and run.source else Restyle.strength
         direction = cls(
             models,
             options.video_spec(args, backbone, base, args.seed),
@@ -135,7 +136,7 @@ class Direction:
             args.pin_prompt,
             carry_bank(Run.load(args.carry_bank), args.carry_share, carry_at) if args.carry_bank else (),
             footage,
-            Restyle(footage, Restyle.strength if args.strength is None else args.strength) if footage else None,
+            Restyle(footage, strength if args.strength is None else args.strength) if footage else None,
         )
         prompts = direction.cues if direction.embeds is None else [Prompt(direction.embeds)]
         check_direction(direction.video, prompts, start, direction._pins(None), direction.source)

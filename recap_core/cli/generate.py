@@ -30,8 +30,6 @@ from .progress import progress_bar
 
 log = logging.getLogger(__name__)
 
-ADVICE = "To go on, pass that folder to --continue."
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_direction_options(parser)
@@ -117,13 +115,21 @@ def run(args: argparse.Namespace) -> None:
         _make(models, replace(request, seed=seed), tuning, results, args.overwrite, direction.footage)
 
 
+def _advice(request: Request, sound: VideoReader | None) -> str:
+    """A journal holds neither the sound, nor the shots that a retake has yet to reach."""
+    if request.past and len(request.past.blocks) > request.past.resumes:
+        return f"To go on, run this command again: the later shots are in {request.past.name}."
+    return f"To go on, pass that folder to --continue{', with the same --source for its sound' if sound else ''}."
+
+
 def _make(
     models: AnyModels, request: Request, tuning: Tuning, results: _Results, overwrite: bool, sound: VideoReader | None
 ) -> None:
-    with Journal(results.stem, keep=results.run is not None, advice=ADVICE) as journal:
+    advice = _advice(request, sound)
+    with Journal(results.stem, keep=results.run is not None, advice=advice) as journal:
         for line in notes(request):
             log.info("%s", line)
-        log.info("If this stops early, the finished part is in %s. %s", journal.folder, ADVICE)
+        log.info("If this stops early, the finished part is in %s. %s", journal.folder, advice)
         with progress_bar(request.blocks, "block") as bar:
             result = generate(
                 models,

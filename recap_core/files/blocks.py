@@ -1,8 +1,8 @@
 """A finished block as it is kept, in a file or in RAM. `docs/formats.md` describes the file."""
 
 import os
-import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,11 +12,12 @@ from torch import Tensor
 
 from ..errors import RecapError
 from ..geometry import PATCH
-from . import atomic, check_tensor, damage_named, read_stored, write_tensors
+from . import check_tensor, damage_named, read_stored, write_tensors
 from .digests import digest
 
 FORMAT, VERSION = "run block", 1
 CARRIED = "carried."
+SHARES = 4  # of attention
 
 
 class Clip(NamedTuple):
@@ -58,6 +59,8 @@ class BlockRecord:
             check_tensor(tensors["latents"], torch.float32, *size)
             if "scores" in tensors:
                 check_tensor(tensors["scores"], torch.float32, size[1], size[2] // 2, size[3] // 2)
+            if "attention" in tensors:
+                check_tensor(tensors["attention"], torch.float32, SHARES)
             carried = {key.removeprefix(CARRIED): value for key, value in tensors.items() if key.startswith(CARRIED)}
             about = facts.get("clip")
             return cls(
@@ -101,14 +104,11 @@ class KeptBlock:
 
     def copy_to(self, path: Path) -> "KeptBlock":
         """A file is never changed in place, so two runs can share it where the file system has hard links."""
-        if self.bare or not isinstance(self.where, Path):
-            return self.read().write(path)
-        try:
-            os.link(self.where, path)
-        except OSError:
-            with atomic(path) as scratch:
-                shutil.copyfile(self.where, scratch)
-        return replace(self, where=path)
+        if isinstance(self.where, Path) and not self.bare:
+            with suppress(OSError):
+                os.link(self.where, path)
+                return replace(self, where=path)
+        return self.read().write(path)
 
 
 def block_path(folder: Path, index: int) -> Path:

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 from ..devices import free_memory
-from ..errors import RecapError
+from ..errors import RecapError, require
+from ..memory import MemorySettings
 from ..memory.bank import Bank, Turnover
 from ..model.fingerprint import Fingerprint
 from ..model.text import fit_embeds
@@ -51,9 +52,9 @@ class HeliosModels:
     def decoder_digest(self) -> str:
         return "helios"  # it decodes every block, so none of its clips is used again
 
-    @property
-    def arithmetic(self) -> tuple[object, ...]:
-        return (self.helios.pipeline.transformer.dtype,)
+    def arithmetic(self, memory: MemorySettings) -> tuple[object, ...]:
+        """Its steps are diffusers' code, which its fingerprint does not run."""
+        return self.helios.pipeline.transformer.dtype, require("diffusers").__version__
 
     def device_bytes(self, video: VideoSpec) -> int:
         """With nothing offloaded: the weights, the bank, and the larger of a pass and a decode."""

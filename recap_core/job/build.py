@@ -12,7 +12,7 @@ from torch import Tensor
 from ..errors import RecapError, check_range
 from ..pins import pin_picture
 from ..presets import HeliosBackbone
-from ..request import Pin, Prompt, Request, check_given, check_pins, first_step
+from ..request import Pin, Prompt, Request, check_given, check_pins
 from ..runs import Run, with_pins
 from ..spec.video import Timed, VideoSpec, seconds_for
 from ..start import count_start, encode_opening, encode_source, start_from
@@ -81,6 +81,11 @@ def check_direction(
         count_start(video, start)
     if source and isinstance(video.backbone, HeliosBackbone):
         raise RecapError("Video to video does not apply to Helios.")
+    if source and source.strength < 1 and len(video.backbone.sigmas) == 1:
+        raise RecapError(
+            f"{video.backbone.name} makes a block from noise alone in one step, so it cannot follow a source. "
+            "Use a backbone with more steps."
+        )
     if not prompts and not isinstance(start, Run):
         raise RecapError("There is no prompt. Only a run that is continued brings its own.")
     if prompts:
@@ -105,7 +110,6 @@ def build_request(
     Raise from `on_frame` to cancel while those are encoded.
     """
     check_direction(video, prompts, start, pins, source)
-    follows = source if source and first_step(source.strength, len(video.backbone.sigmas)) else None
     with ExitStack() as stack:
 
         @cache
@@ -122,9 +126,10 @@ def build_request(
             request = Request.of(video, ready, given=start if isinstance(start, Tensor) else None, negative=negative)
         if not isinstance(start, Run | Tensor | None):
             request = start_from(request, start, encoder(), on_frame)
-        if follows:
-            followed = encode_source(video, follows.frames, follows.strength, encoder(), on_frame)
-            request = replace(request, source=followed)
+        if source and source.strength < 1:
+            request = replace(request, source=encode_source(video, source.frames, source.strength, encoder(), on_frame))
+        elif source:  # a run's own is ignored too
+            request = replace(request, source=None)
         encoded = [
             replace(pin_picture(request, pin.image, encoder(), pin.embeds, on_frame), seconds=pin.seconds)
             if isinstance(pin, Reference)

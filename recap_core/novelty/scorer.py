@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..files import check_tensor
 from ..geometry import FRAMES_PER_LATENT, PATCH
 from .flow import Flow, both_ways
 from .rule import Scorer, ScorerMaker, State
@@ -63,6 +64,9 @@ class FlowScorer(Scorer):
     def restore(self, state: State, last_frame: Tensor) -> None:
         self._previous = _halve(last_frame[None])
         self._claimed, self._recent = state["claimed"].to(self._previous), state["recent"]
+        height, width = last_frame.shape[:2]
+        check_tensor(self._claimed, torch.float32, 1, 1, height // 2, width // 2)
+        check_tensor(self._recent, torch.float32, len(self._recent), 2, height // PATCH, width // PATCH)
 
     def _measure(self, frames: Tensor) -> list[Tensor]:
         """For each latent frame, `[1, 2, rows, cols]`: each patch's raw score and the share of it that entered."""

@@ -19,7 +19,8 @@ def block_keys(weights: str, models: AnyModels, request: Request, tuning: Tuning
     Whole values go in, so that a field which is added to one of them counts without being named here.
     """
     video, length, inputs = replace(request.video, seconds=1), request.backbone.block, request.inputs
-    made_with = weights, models.arithmetic, models.fingerprint, _machine(models.device), tuning.measure_attention
+    rounding = models.arithmetic(request.memory), _machine(models.device)
+    made_with = weights, rounding, models.fingerprint, tuning.measure_attention
     key, keys = digest(made_with, video, request.negative, request.scores, request.held), []
     prompts = request.prompts_as_read
     for index in range(request.blocks):

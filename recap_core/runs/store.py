@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -41,8 +42,9 @@ class RunStore:
         """Delete the oldest runs beyond the limit. One that is wanted, or that a user has renamed, stays."""
         runs = [run for run in self._runs() if _facts(run).get("stored_as") == run.name]
         files = {run: _files(run) for run in runs}
+        owners = Counter(key for own in files.values() for key in own)
+        size = sum({key: size for own in files.values() for key, size in own.items()}.values())
         for run in runs:
-            size = sum({key: size for own in files.values() for key, size in own.items()}.values())
             if size <= self.limit:
                 return
             if run not in wanted:
@@ -52,7 +54,8 @@ class RunStore:
                 )
                 (run / HEAD).unlink(missing_ok=True)  # first, so that half a run is never listed
                 shutil.rmtree(run, ignore_errors=True)
-                del files[run]
+                owners.subtract(files[run].keys())
+                size -= sum(freed for key, freed in files[run].items() if not owners[key])
 
     def _runs(self) -> list[Path]:
         """Oldest first."""

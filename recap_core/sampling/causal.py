@@ -9,9 +9,10 @@ from torch import Tensor
 
 from ..devices import upload
 from ..errors import RecapError
+from ..files import damage_named
 from ..files.blocks import BlockRecord
 from ..geometry import frames_in
-from ..model.backends import BACKENDS, choose_backend
+from ..model.backends import BACKENDS
 from ..model.cache import KVCache, Pass
 from ..model.forward import Context, TextKV
 from ..model.meter import AttentionMeter
@@ -52,7 +53,7 @@ class _Run:
         self.memory, self.frames_from = request.start_memory(), frames_from
         # Clean passes serve only the blocks that are still to be made.
         self.last_made = max((index for index in range(request.blocks) if index not in request.known), default=-1)
-        backend = choose_backend(model.device, model.dtype, model.attention, request.memory.sink_strength != 1)
+        backend = models.backend(request.memory)
         placement = place(models, request.video, tuning, request.pinned_patches)
         self.decode = models.decoder and DecoderStream(models.decoder, placement.decoder)
         self.scorer = None
@@ -177,7 +178,8 @@ class _Run:
                     self.scorer.new_scene()
                 scores, carried = self.scorer(shrunk(frames, self.backbone.patch)), self.scorer.state()
             elif self.scorer and index == self.replay.score - 1 and kept and kept.carried is not None:
-                self.scorer.restore(dict(kept.carried), shrunk(frames[-1], self.backbone.patch))
+                with damage_named(f"The scorer's state in block {index + 1} of the run is damaged. Copy it again."):
+                    self.scorer.restore(dict(kept.carried), shrunk(frames[-1], self.backbone.patch))
         if kept and kept.scores is not None:
             scores = kept.scores
         if self.memory.bank and request.scores is not None and len(request.scores) >= end:

@@ -1,12 +1,14 @@
 """A video made of clips that were each encoded by themselves, so that any of them can be used again as it is."""
 
 from concurrent.futures import Future
+from contextlib import suppress
 from fractions import Fraction
 from io import BytesIO
 
 import av
 import numpy as np
 
+from ..errors import RecapError
 from ..files.blocks import Clip
 from ..files.digests import digest
 from .formats import H264, Encoder, Format
@@ -27,7 +29,15 @@ class ClipWriter(VideoWriter):
 
     def add_clip(self, clip: Clip, count: int) -> Future[Clip]:
         """Queue a clip's first frames."""
-        return self._queue(count, lambda: self._join(clip, count))
+        return self._queue(count, lambda: self._join(self._checked(clip), count))
+
+    def _checked(self, clip: Clip) -> Clip:
+        """A stored one may be a stranger's."""
+        with suppress(av.FFmpegError, LookupError), av.open(BytesIO(clip.data), "r", format="mp4") as container:
+            codec, frames = container.streams.video[0].codec_context, sum(p.size > 0 for p in container.demux(video=0))
+            if codec and (codec.name, (codec.width, codec.height), frames) == ("h264", self._size, clip.frames):
+                return clip
+        raise RecapError("The frames that are stored with a block of the run are damaged. Copy the run again.")
 
     def _start(self, form: Format, width: int, height: int) -> None:
         self._form, self._size, self._joined = form, (width, height), 0

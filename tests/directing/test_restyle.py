@@ -1,20 +1,24 @@
 """Video to video."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
 from recap_core.cli import main
+from recap_core.errors import RecapError
 from recap_core.generate import generate
 from recap_core.job import BACKBONES, Restyle, VideoSpec, build_request, make_video
 from recap_core.job.build import shaped_by
 from recap_core.job.load import open_encoder
 from recap_core.memory.policy import BASELINE
 from recap_core.mini.model import load_models, prompt_embeds
-from recap_core.presets import MINI
-from recap_core.request import Prompt, Source
+from recap_core.notes import notes
+from recap_core.presets import MINI, ONE_STEP
+from recap_core.request import Prompt, Source, first_step
+from recap_core.runs import Run
 from recap_core.sampling.noise import noise
 from recap_core.spec.models import FlowSpec, ModelSpec, ScorerSpec
 from recap_core.video.reader import VideoReader
@@ -67,6 +71,27 @@ def test_a_continued_run_follows_the_same_source(models, tmp_path):
     request = small_models.request(source=Source(golden.draw("footage", 16, 9, 6, 8), 0.5))
     rest = film(models, replace(request, pictures=9), tmp_path / "again")[2].resume(pictures=45)
     assert torch.equal(generate(models, rest).latents, generate(models, request).latents)
+
+
+def test_a_continued_run_says_where_its_source_ends_and_leaves_it_at_strength_1(models, tmp_path):
+    request = small_models.request(pictures=9, width=32, height=32, source=Source(golden.draw("f", 16, 6, 4, 4), 0.5))
+    run = film(models, request, tmp_path / "a")[2]
+    assert "The source ends at 0:01.31, and the rest is made without it." in notes(run.resume(pictures=45))
+    assert build_request(run.video, (), run, source=Restyle([], 1)).source is None
+
+
+def test_only_a_strength_of_1_ignores_the_source():
+    assert [first_step(strength, 4) for strength in (0, 0.25, 0.5, 0.75, 0.95, 1)] == [3, 3, 2, 1, 1, 0]
+    assert [first_step(strength, 2) for strength in (0.25, Restyle.strength, 1)] == [1, 1, 0]
+    with pytest.raises(RecapError, match="in one step, so it cannot follow a source"):
+        build_request(VideoSpec(ONE_STEP), [Prompt(golden.embeds())], source=Restyle([]))
+
+
+def test_the_command_keeps_the_strength_of_a_run_whose_source_is_given_again(recap, files, footage):
+    prompt, source = ("--prompt-embeds", files / "prompt.0.safetensors"), ("--source", footage, "--frames", 9)
+    assert recap(*prompt, *source, "--strength", 0.25, "--save-run", "a.run") is None
+    assert recap("--continue", "a.run", *source, "--save-run", "b.run") is None
+    assert Run.load(Path("b.run")).source.strength == 0.25
 
 
 def test_the_command_takes_the_sources_length_size_and_sound(footage, tmp_path):
