@@ -1,4 +1,4 @@
-"""The figures of docs/models.md and docs/memories.md. From the project's folder:
+"""The figures of docs/memories.md and benchmarks/README.md. From the project's folder:
 
 python -m benchmarks.memories cost
 python -m benchmarks.memories scoring CLIP [--raft WEIGHTS]

@@ -30,11 +30,11 @@ class MemorySettings:
 
     def __post_init__(self) -> None:
         check_range("The sink strength", self.sink_strength, MIN_STRENGTH, MAX_STRENGTH)
-        check_range("The bank's size in frames", self.bank_frames, 0, MAX_BANK_FRAMES)
+        check_range("The bank's size in latent frames", self.bank_frames, 0, MAX_BANK_FRAMES)
         if self.window is not None:
             check_range("The window", self.window, 1, MAX_WINDOW)
         if self.sink_frames is not None:
-            check_range("The sink's size in frames", self.sink_frames, 0, MAX_WINDOW)
+            check_range("The sink's size in latent frames", self.sink_frames, 0, MAX_WINDOW)
         if self.positions not in (None, "window", "absolute"):
             raise RecapError(f"Positions are 'window' or 'absolute', not {self.positions!r}.")
 
