@@ -1,4 +1,4 @@
-"""The Python examples in the manual, run as they are written. Those of one page continue one another."""
+"""The manual's links, and its Python examples, run as they are written. Those of one page continue one another."""
 
 import re
 import shutil
@@ -62,3 +62,19 @@ def test_the_examples_run(page, stand_ins, tmp_path, monkeypatch, capsys):
         videos = [next(iter(VideoReader(Path(name)))) for name in re.findall(r'"(\w+\.mp4)"', code)]
         assert videos or capsys.readouterr().out, "the example neither printed nor made anything"
         assert all(frame.std() > 1 for frame in videos)
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    patterns = ("*.md", "docs/*.md", "web/docs/*.md", "benchmarks/*.md")
+    broken = []
+    for page in (page for pattern in patterns for page in ROOT.glob(pattern)):
+        for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.relative_to(ROOT)}: {name}#{anchor}")
+    assert not broken
