@@ -114,7 +114,7 @@ class TraceVideo(io.ComfyNode):
     def execute(cls, video: Any, bank_frames: float, **scorer_choice: Any) -> io.NodeOutput:
         check_range("The bank's size in latent frames", bank_frames, 0, MAX_BANK_FRAMES)
         if not bank_frames:
-            raise RecapError("A bank of 0 frames keeps nothing. Raise 'bank_frames'.")
+            raise RecapError("A bank of 0 latent frames keeps nothing. Raise 'bank_frames'.")
         return io.NodeOutput(*_trace(read_video(video), partial(open_scorer, **scorer_choice), bank_frames))
 
 

@@ -107,16 +107,16 @@ def test_new_patches_fire_and_most_old_ones_do_not(flow, scene):
 
 def test_following_every_frame_marks_where_new_content_ends_up():
     frames, new = film(21, pan=12)
-    fired = score(frames, flows.dis, every_picture=True) > 0
+    fired = score(frames, flows.dis, every_frame=True) > 0
     assert fired[new].float().mean() >= 0.9 and fired[~new].float().mean() < 0.05
 
 
-@pytest.mark.parametrize("every_picture", [False, True])
-def test_nothing_fires_in_a_still_scene(flow, every_picture):
+@pytest.mark.parametrize("every_frame", [False, True])
+def test_nothing_fires_in_a_still_scene(flow, every_frame):
     draw = np.random.default_rng(0)
     for still in (texture(0, 64, 96), np.full((64, 96, 3), 128)):
         frames = [(still + draw.normal(0, 4, still.shape)).clip(0, 255).astype(np.uint8) for _ in range(5)]
-        assert not score(frames, flow, every_picture=every_picture).any()
+        assert not score(frames, flow, every_frame=every_frame).any()
 
 
 @pytest.mark.parametrize("name", ["bunny.mp4", "walkers.mp4"])

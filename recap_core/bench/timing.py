@@ -62,7 +62,7 @@ class Stopwatch:
         """`plain_rollout`, with one decode and flow between all frames."""
         assert models.decoder is not None
         decode = DecoderStream(models.decoder)
-        scorer = FlowScorer(random_raft(self.device), NoveltySettings(every_picture=True))
+        scorer = FlowScorer(random_raft(self.device), NoveltySettings(every_frame=True))
 
         def score(latents: Tensor) -> Tensor:
             frames = decode(latents)

@@ -27,7 +27,7 @@ SPAN = 3  # the latent frames over which scores are normalised
 @dataclass(frozen=True)
 class NoveltySettings:
     entry_boost: bool = False  # favour a subject that crosses the border
-    every_picture: bool = False  # follow all four frames of a latent frame, not only the last
+    every_frame: bool = False  # follow all four frames of a latent frame, not only the last
 
 
 def flow_scorers(flow: Flow, settings: NoveltySettings | None = None) -> ScorerMaker:
@@ -51,8 +51,8 @@ class FlowScorer(Scorer):
             self._claimed = torch.zeros_like(self._previous[:, :1])
             patches.append(_pool(self._claimed, self._claimed))
             self._recent = patches[0][:0].cpu()
-        for chunk in frames.split(SPAN * FRAMES_PER_LATENT) if len(frames) else ():
-            patches += self._measure(chunk)
+        for block in frames.split(SPAN * FRAMES_PER_LATENT) if len(frames) else ():
+            patches += self._measure(block)
         return torch.cat([self._normalise(span) for span in torch.cat(patches).cpu().split(SPAN)])
 
     def new_scene(self) -> None:
@@ -71,7 +71,7 @@ class FlowScorer(Scorer):
     def _measure(self, frames: Tensor) -> list[Tensor]:
         """For each latent frame, `[1, 2, rows, cols]`: each patch's raw score and the share of it that entered."""
         assert self._previous is not None
-        pairs = FRAMES_PER_LATENT if self._settings.every_picture else 1
+        pairs = FRAMES_PER_LATENT if self._settings.every_frame else 1
         stride = FRAMES_PER_LATENT // pairs
         now = _halve(frames[stride - 1 :: stride])
         before = torch.cat([self._previous, now[:-1]])
