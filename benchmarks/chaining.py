@@ -1,4 +1,4 @@
-"""The figures of docs/chaining.md. From the project's folder:
+"""The quality of writing and of interpolating. From the project's folder:
 
 python -m benchmarks.chaining writer|interpolation CLIP [--raft WEIGHTS]
 """
