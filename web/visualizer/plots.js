@@ -93,6 +93,7 @@ function scenes(report, edges) {
   const { scenes, capacity, blockLatents } = report;
   const [bars, shares] = [path("recap-area recap-bank", ""), path("recap-line recap-even", "")];
   const spans = scenes.map((first, scene) => [edges[first], edges[scenes[scene + 1] ?? report.blocks]]);
+  const inset = (left, right) => left && left + Math.min(0.006, (right - left) / 4);
   const borders = spans.slice(1).map(([left]) => `M${left} 0V1`);
   return {
     title: "Scenes",
@@ -106,7 +107,7 @@ function scenes(report, edges) {
       for (const { latent } of held) counts[report.sceneOf(latent / blockLatents)] += 1;
       const share = Math.max(1, Math.floor(capacity / counts.length));
       const scale = HEADROOM / largest([share, ...counts]);
-      const bar = (patches, scene) => `M${spans[scene][0]} 1v${-scale * patches}H${spans[scene][1]}V1z`;
+      const bar = (patches, scene) => `M${inset(...spans[scene])} 1v${-scale * patches}H${spans[scene][1]}V1z`;
       bars.setAttribute("d", counts.map(bar).join(""));
       shares.setAttribute("d", `M0 ${1 - scale * share}H${spans[counts.length - 1][1]}`);
       return [title, tinted("bank", `${counts.map(count).join(" + ")} patches`)];
