@@ -9,11 +9,12 @@ from comfy_api.latest import io
 
 from ..recap_core.errors import RecapError
 from ..recap_core.model.lora import is_own_lora
-from ..recap_core.presets import BACKBONES
+from ..recap_core.presets import BACKBONES, MINI, MINI_CHECKPOINT
 from .host.backbone import open_backbone
+from .host.settings import with_settings
 from .sockets import CATEGORY
 
-BUILT_IN = {f"built-in: {b.name}": b.checkpoint for b in BACKBONES.values() if isinstance(b.checkpoint, Path)}
+BUILT_IN = f"built-in: {MINI.name}"
 WEIGHT_OPTIONS: dict[str, dict[str, Any]] = {
     "default": {},
     "fp8_e4m3fn": {"dtype": torch.float8_e4m3fn},
@@ -21,6 +22,7 @@ WEIGHT_OPTIONS: dict[str, dict[str, Any]] = {
     "fp8_e5m2": {"dtype": torch.float8_e5m2},
 }
 NO_LORA = "none"
+MINIATURE = "This miniature test model knows only Demo Story's prompts and VAE. The loader's help links real models."
 
 
 class LoadCausalBackbone(io.ComfyNode):
@@ -35,8 +37,9 @@ class LoadCausalBackbone(io.ComfyNode):
             inputs=[
                 io.Combo.Input(
                     "checkpoint",
-                    options=[*folder_paths.get_filename_list("diffusion_models"), *BUILT_IN],
-                    tooltip="A file in models/diffusion_models.",
+                    options=[*folder_paths.get_filename_list("diffusion_models"), BUILT_IN],
+                    tooltip="A file in models/diffusion_models, such as self_forcing_dmd.pt. "
+                    "This node's help links them. 'built-in: mini' is only a test model, for Demo Story.",
                 ),
                 io.Combo.Input(
                     "backbone",
@@ -62,14 +65,16 @@ class LoadCausalBackbone(io.ComfyNode):
 
     @classmethod
     def execute(cls, checkpoint: str, backbone: str, weight_dtype: str, backbone_lora: str = NO_LORA) -> io.NodeOutput:
-        preset = BACKBONES[backbone]
-        path = BUILT_IN.get(checkpoint) or Path(folder_paths.get_full_path_or_raise("diffusion_models", checkpoint))
+        own = checkpoint == BUILT_IN
+        preset = MINI if own else BACKBONES[backbone]
+        path = MINI_CHECKPOINT if own else Path(folder_paths.get_full_path_or_raise("diffusion_models", checkpoint))
         lora = None if backbone_lora == NO_LORA else Path(folder_paths.get_full_path_or_raise("loras", backbone_lora))
         if preset.lora and not (lora and is_own_lora(lora, preset)):
             other = f", and {lora.name} is another, which belongs in a LoRA loader after this node" if lora else ""
             cure = f"Save {preset.lora.url} in models/loras and choose it."
             raise RecapError(f"{backbone} needs its LoRA{other}. {cure} {preset.terms}".strip())
-        return io.NodeOutput(open_backbone(path, preset, WEIGHT_OPTIONS[weight_dtype], lora))
+        model = open_backbone(path, preset, WEIGHT_OPTIONS[weight_dtype], lora)
+        return io.NodeOutput(with_settings(model, notes=(MINIATURE,)) if own else model)
 
 
 NODES = [LoadCausalBackbone]

@@ -6,7 +6,6 @@ from comfy_api.latest import io
 
 from ..recap_core.errors import RecapError
 from ..recap_core.files.names import RUN, free_names
-from ..recap_core.notes import describe
 from ..recap_core.runs import Run
 from ..recap_core.timeline import parse_time
 from .host.checks import verdict
@@ -74,7 +73,7 @@ class LoadRun(io.ComfyNode):
     @classmethod
     def execute(cls, name: str) -> io.NodeOutput:
         run = held(Run.load(run_path(name)), run_path(name))
-        return io.NodeOutput(run, AsPlanned(run), ui={"recap_text": [describe(run, run.blocks)]})
+        return io.NodeOutput(run, AsPlanned(run))
 
 
 class ContinueRun(io.ComfyNode):

@@ -92,7 +92,7 @@ class AutoregressiveSampler(io.ComfyNode):
                     default=Restyle.strength,
                     min=0.0,
                     max=1.0,
-                    step=0.25,
+                    step=0.05,
                     optional=True,
                     tooltip="With a source: how far to stray from it. 0.25 and 0.5 stay close, and 1 ignores it.",
                 ),

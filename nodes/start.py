@@ -6,6 +6,8 @@ from comfy_api.latest import io
 from torch import Tensor
 
 from ..recap_core.latents import from_host_latent
+from ..recap_core.timeline import parse_time
+from .host.checks import blame, verdict
 from .host.starts import HostFrames, VideoStart
 from .sockets import CATEGORY, StartSocket
 
@@ -20,6 +22,10 @@ def _schema(kind: str, description: str, *inputs: io.Input) -> io.Schema:
         inputs=list(inputs),
         outputs=[StartSocket.Output(display_name="start", tooltip="For the sampler's 'start'.")],
     )
+
+
+def _time(text: str) -> float | None:
+    return parse_time(text) if text.strip() else None
 
 
 class StartFromPicture(io.ComfyNode):
@@ -44,11 +50,21 @@ class StartFromVideo(io.ComfyNode):
             "Video",
             "Begins with a clip of any size and rate, and goes on from its last frame.",
             io.Video.Input("video", tooltip="It is read a few frames at a time, at the backbone's rate."),
+            io.String.Input(
+                "begin", default="", optional=True, tooltip="Where to begin, such as 0:12. Empty is the first frame."
+            ),
+            io.String.Input(
+                "end", default="", optional=True, tooltip="Where the model takes over. Empty is the last frame."
+            ),
         )
 
     @classmethod
-    def execute(cls, video: Any) -> io.NodeOutput:
-        return io.NodeOutput(VideoStart(video))
+    def validate_inputs(cls, begin: str | None = "", end: str | None = "") -> bool | str:
+        return blame(begin=verdict(_time, begin), end=verdict(_time, end))
+
+    @classmethod
+    def execute(cls, video: Any, begin: str = "", end: str = "") -> io.NodeOutput:
+        return io.NodeOutput(VideoStart(video, _time(begin) or 0, _time(end)))
 
 
 class StartFromLatent(io.ComfyNode):

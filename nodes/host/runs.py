@@ -1,17 +1,22 @@
 """Runs in the host's output folder: those that users name, and those that the samplers keep for reuse."""
 
+import asyncio
 import os
 import re
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 import folder_paths
+from aiohttp import web
 from server import PromptServer
 
 from ...recap_core.errors import RecapError
 from ...recap_core.files.names import RUN
-from ...recap_core.runs import HEAD, Run
+from ...recap_core.notes import describe
+from ...recap_core.runs import HEAD, Run, glance
 from ...recap_core.runs.store import RunStore
+from .errors import from_comfyui
 from .watched import Watched
 
 AUTO = "auto"
@@ -69,3 +74,13 @@ def prune() -> None:
             wanted |= {run_path(name)} if isinstance(name, str) else set()
     with suppress(OSError):  # at worst the store is larger than it should be
         store().prune(wanted)
+
+
+@PromptServer.instance.routes.get("/recap/run")
+async def _described(request: Any) -> web.Response:
+    """What Load Run shows of the run called `name`, as plain text. If it cannot be opened, that is why."""
+    try:
+        text = describe(*await asyncio.to_thread(glance, run_path(request.query.get("name", ""))))
+    except (RecapError, OSError) as error:
+        text = from_comfyui(error)
+    return web.Response(text=text)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import folder_paths
 from comfy_api.latest import InputImpl
-from server import PromptServer
 
 from ...recap_core.chain.splice import add_sound
 from ...recap_core.files.digests import digest
@@ -24,7 +23,7 @@ from ...recap_core.runs.keys import block_keys
 from ...recap_core.timeline import timeline_of
 from ...recap_core.video.reader import VideoReader
 from .live import Live
-from .outputs import listing, workflow_tags
+from .outputs import workflow_tags
 from .progress import check_cancelled, tell
 from .runs import held, prune, store
 from .watched import Watched
@@ -55,15 +54,12 @@ def sample(
     """`weights` is an exact digest of the backbone's and the scorer's, and `hidden` has the node's hidden inputs."""
     keys = block_keys(digest(weights, models.decoder_digest), models, request, tuning)
     request = replace(request, reused=store().longest_beginning(keys, request.video.block_size))
-    if said := "\n".join([*remarks, *notes(request)]):
-        PromptServer.instance.send_progress_text(said, hidden.unique_id)
     name = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_seed{request.seed}"
     path, partial = free_names(Path(folder_paths.get_output_directory(), FOLDER, name), ".mp4", PARTIAL)
     prune()
-    with (
-        Journal(store().folder / path.stem, keep=True, advice=ADVICE, tell=tell, keys=keys, partial=partial) as journal,
-        Live(hidden.unique_id, request.video, partial) as live,
-    ):
+    journal = Journal(store().folder / path.stem, keep=True, advice=ADVICE, tell=tell, keys=keys, partial=partial)
+    said = "\n".join([*remarks, *notes(request)])
+    with Live(hidden, request.video, journal, path, partial, said) as live, journal:
         result = generate(
             models,
             request,
@@ -75,15 +71,15 @@ def sample(
             metadata=_tags(hidden, request),
             finish=live.finish.is_set,
         )
-    if sound:
-        add_sound(path, sound)
+        if result.latents.shape[1] < request.latent_frames:
+            live.notes = f"Finished early, as asked. {ADVICE}\n{said}".strip()
+            made.spoil()
+        if sound:  # before a player opens the file, after which Windows would not replace it
+            add_sound(path, sound)
     video, run = InputImpl.VideoFromFile(str(path)), held(journal.run, journal.folder)
     made.watch(video, path, journal.folder / HEAD)
-    if result.latents.shape[1] < request.latent_frames:
-        said = f"{said}\nFinished early, as asked. {ADVICE}".strip()
-        made.spoil()
     prune()
-    return Sampled(video, result, run, said, {"recap_video": [listing(path)], "recap_text": [said]})
+    return Sampled(video, result, run, live.notes, live.output)
 
 
 def _tags(hidden: Any, request: Request) -> dict[str, str]:

@@ -22,6 +22,8 @@ class VideoStart:
     """A VIDEO that waits for the sampler, which knows the frame rate."""
 
     video: Any
+    begin: float = 0
+    end: float | None = None
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ HostStart = Start | VideoStart | AsPlanned
 
 def start_for(start: HostStart | None, backbone: Backbone) -> Start | None:
     if isinstance(start, VideoStart):
-        return at_rate(start.video, backbone)
+        return at_rate(start.video, backbone).part(start.begin, start.end)
     return start.run if isinstance(start, AsPlanned) else start
 
 

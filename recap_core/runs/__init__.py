@@ -22,6 +22,19 @@ from .head import HEAD, Plan, helios_facts, read_head, write_head
 SAME_PROMPT = 0.02  # a text encoder in another precision moves an embedding less than this
 
 
+def _open_head(folder: Path) -> tuple[Plan, list[BlockRecord]]:
+    if not (folder / HEAD).is_file():
+        raise RecapError(f"There is no run at {folder}. A run is a folder with {HEAD} in it.")
+    with damage_named(f"{folder.name} is a damaged run. Copy it again."):
+        return read_head(folder)
+
+
+def glance(folder: Path) -> tuple[Plan, int]:
+    """A run's plan, and how many of its blocks are finished. Their files are not read."""
+    plan, own = _open_head(folder)
+    return plan, next(index for index in count(len(own)) if not block_path(folder, index).is_file())
+
+
 @dataclass(frozen=True)
 class Run(Plan):
     """The finished blocks of a video, and the plan that they followed. The blocks stay in their files."""
@@ -35,10 +48,7 @@ class Run(Plan):
     def load(cls, folder: Path) -> "Run":
         """Open a run, checking every block that was journalled."""
         folder = folder.parent if folder.name == HEAD else folder
-        if not (folder / HEAD).is_file():
-            raise RecapError(f"There is no run at {folder}. A run is a folder with {HEAD} in it.")
-        with damage_named(f"{folder.name} is a damaged run. Copy it again."):
-            plan, own = read_head(folder)
+        plan, own = _open_head(folder)
         kept: list[KeptBlock] = []
         for index in count():
             if (path := block_path(folder, index)).is_file():

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-import numpy as np
 from torch import Tensor
 
 from ..files.blocks import BlockRecord
@@ -26,7 +25,3 @@ class Block:
     attention: Tensor | None = None  # the share of sink, bank, prior and current, where it was measured
     carried: Mapping[str, Tensor] | None = None  # the scorer's state, if it has just scored this block
     kept: BlockRecord | None = None  # what was known of it, if it was not made now
-
-    @property
-    def last_frame(self) -> np.ndarray | None:
-        return None if self.frames is None else self.frames[-1].numpy()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from copy import copy
 from fractions import Fraction
 from itertools import repeat
 from math import ceil
@@ -57,6 +58,16 @@ class VideoReader:
     def turned(self) -> bool:
         """Whether the container asks for its frames to be rotated or mirrored."""
         return self._track.turned
+
+    def part(self, begin: float, end: float | None = None) -> "VideoReader":
+        """What lies between two times, counted from this reader's first frame. An end past its own is its own."""
+        part, clock = copy(self), float(self.start_time)
+        part._begin = self._next_frame_time(clock + begin) if begin else self._begin
+        part._end = self._end if end is None else min(self._end, self._next_frame_time(clock + end))
+        if (part._end - part._begin) * self._track.rate < Fraction(1, 2):
+            span = f"from {begin:g} s" + ("" if end is None else f" to {end:g} s")
+            raise RecapError(f"{self.name} lasts {float(self._end - self._begin):.2f} s, and has no frame {span}.")
+        return part
 
     def read(self, start: int) -> Iterator[np.ndarray]:
         """The frames from number `start` on. Decoding begins at the key frame before it."""

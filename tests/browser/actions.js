@@ -10,6 +10,16 @@ window.actions = {
     }
   },
 
+  get(type, name) {
+    return this.nodes(type)[0].widgets.find((widget) => widget.name === name).value;
+  },
+
+  /** As picking from a list does. */
+  choose(type, name, value) {
+    this.set(type, { [name]: value });
+    for (const node of this.nodes(type)) node.widgets.find((widget) => widget.name === name).callback?.(value);
+  },
+
   async changeAndUndo(type, values) {
     this.commit();
     this.set(type, values);
@@ -57,12 +67,78 @@ window.actions = {
     }).finally(() => listeners.forEach((listener) => app.api.removeEventListener(...listener)));
   },
 
-  /** Add a node, with each input in `sources` wired to the first output of the first node of that type. */
+  press: () => app.queuePrompt(0).then(() => {}),
+
+  /** Press Run, and resolve with what the next event of a type says. */
+  pressUntil(type) {
+    this.press();
+    return new Promise((resolve) => app.api.addEventListener(type, ({ detail }) => resolve(detail), { once: true }));
+  },
+
+  /** Wire each input in `sources` to the first node of a type: to its first output, or as [type, output]. */
+  wire(type, sources) {
+    for (const [input, source] of Object.entries(sources)) {
+      const [from, output = 0] = [source].flat();
+      this.nodes(from)[0].connect(output, this.nodes(type).at(-1), input);
+    }
+  },
+
   add(type, position, sources = {}) {
     const node = LiteGraph.createNode(type);
     app.graph.add(node);
     node.pos = position;
-    for (const [input, source] of Object.entries(sources)) this.nodes(source)[0].connect(0, node, input);
+    this.wire(type, sources);
+  },
+
+  remove(type) {
+    for (const node of this.nodes(type)) app.graph.remove(node);
+  },
+
+  /** The node that each input's line is drawn from. */
+  drawnLinks(type) {
+    const [node] = this.nodes(type);
+    const links = [...app.graph.links.values()].filter((link) => link.target_id === node.id);
+    return Object.fromEntries(links.map((link) => [node.inputs[link.target_slot].name, `${link.origin_id}`]));
+  },
+
+  /** Gather the players that start from now on, and mark those that reach their end. */
+  watchPlayers() {
+    this.players = [];
+    document.addEventListener("play", ({ target }) => this.players.push(target), true);
+    document.addEventListener("ended", ({ target }) => (target.playedThrough = true), true);
+  },
+
+  /** Have every node that shows a file show `name`.mp4 or `name`.png from the input folder, as a run of it would. */
+  showEverywhere(name, outputs) {
+    this.choose("LoadVideo", "file", `${name}.mp4`);
+    this.choose("LoadImage", "image", `${name}.png`);
+    const files = [{ filename: `${name}.mp4`, subfolder: "", type: "input" }];
+    for (const [node, output] of Object.entries(outputs)) {
+      const key = ["recap_video", "images"].find((key) => output[key]);
+      if (key) this.announce("executed", { node, display_node: node, output: { ...output, [key]: files } });
+    }
+    app.canvas.setDirty(true, true);
+  },
+
+  /** How many players have loaded a video of this name. */
+  playersOf: (name) => [...document.querySelectorAll("video")].filter((v) => v.currentSrc.includes(name) && v.videoWidth).length,
+
+  /** The titles of the nodes that cover one another on the screen, with all that they show. */
+  async overlaps() {
+    app.canvas.draw(true, true);
+    await new Promise((resolve) => requestAnimationFrame(() => requestAnimationFrame(resolve)));
+    const parts = app.graph.nodes.flatMap((node) => {
+      const [x, y, width, height] = node.getBounding();
+      const [[left, top], [right, bottom]] = [[x, y], [x + width, y + height]].map((at) => app.canvasPosToClientPos(at));
+      const own = document.querySelector(`.lg-node[data-node-id="${node.id}"]`);
+      const elements = own ? [own] : (node.widgets ?? []).flatMap((widget) => widget.element ?? []);
+      const all = elements.flatMap((element) => [element, ...element.querySelectorAll("video")]);
+      const boxes = all.map((element) => element.getBoundingClientRect()).filter((box) => box.height);
+      return [...boxes, ...(own ? [] : [{ left, top, right, bottom }])].map((box) => ({ node, box }));
+    });
+    const meet = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+    const covers = (one) => parts.some((other) => other.node !== one.node && meet(one.box, other.box));
+    return [...new Set(parts.filter(covers).map(({ node }) => node.title))];
   },
 
   /** Bring a node to the top left, at a zoom. */
@@ -70,6 +146,12 @@ window.actions = {
     const [x, y] = this.nodes(type)[0].pos;
     app.canvas.ds.scale = scale;
     app.canvas.ds.offset = [110 / scale - x, 170 / scale - y];
+    app.canvas.setDirty(true, true);
+  },
+
+  /** The least zoom at which the editor draws previews, which brings a template's first screen into a small window. */
+  fit() {
+    Object.assign(app.canvas.ds, { scale: 0.6, offset: [100, 180] });
     app.canvas.setDirty(true, true);
   },
 

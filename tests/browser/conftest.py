@@ -4,14 +4,16 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from safetensors.torch import save_file
 
 from recap_core.video.reader import VideoReader
+from recap_core.video.writer import VideoWriter
 from tests import golden_cases as golden
-from tests.browser.editor import Editor
+from tests.browser.editor import SHAPES, Editor
 from tests.host.conftest import server  # noqa: F401
 from tests.host.server import Server
 from tests.host.test_visualizer import write_arrival
@@ -38,6 +40,10 @@ def own_frontend(server):  # noqa: F811
     write_arrival(server.file("input/sample.mp4"))
     Image.fromarray(list(VideoReader(server.file("input/sample.mp4")))[-1]).save(server.file("input/sample.png"))
     shutil.copy(server.file("input/sample.png"), server.file("input/example.png"))  # ComfyUI ships one of that name
+    for name, size in SHAPES.items():
+        Image.new("RGB", size, "teal").save(server.file(f"input/{name}.png"))
+        with VideoWriter(server.file(f"input/{name}.mp4"), *size) as writer:
+            writer.write(np.array(Image.new("RGB", size, "teal"))[None])
     save_file(small_upscaler(), server.file("models/upscale_models/sample.safetensors"))
     save_file(golden.weights(), server.file("models/diffusion_models/wan2.1_t2v_14B_fp8_scaled.safetensors"))
     return server

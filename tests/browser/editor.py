@@ -24,6 +24,7 @@ FILES = {
     "RecapEvaluate": {"identity_model": "none"},
     "RecapTimeline": {"timeline": "a fox\n0.5s cut: a stream"},  # the template's times lie past the shortened end
 }
+SHAPES = {"wide": (832, 468), "square": (624, 624), "portrait": (468, 832)}
 LIMITS = {"width": (128, 96), "height": (128, 64), "seconds": (1.25, 1.25)}  # above the first, take the second
 # What the frontend logs with any pack: it looks for optional user files, and its own calls to outside
 # services meet the server's Content Security Policy. Version 1.49 also reads its graph too early.

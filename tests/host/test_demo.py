@@ -14,11 +14,11 @@ pytestmark = pytest.mark.host
 def test_the_demo_template_shows_the_ball_return_alike_only_with_recap(server):
     graph = as_graph(server, read_template("Demo without downloads"))
     run, verdicts = server.run(graph), {}
-    for save in find(graph, "SaveVideo"):
-        frames = torch.stack([torch.from_numpy(frame) for frame in VideoReader(server.saved(run, save))])
+    for sampler in find(graph, "RecapAutoregressiveSampler"):
+        frames = torch.stack([torch.from_numpy(frame) for frame in VideoReader(server.saved(run, sampler))])
         assert len(frames) == Story().frames
-        verdicts[graph[save]["inputs"]["filename_prefix"]] = Story().judge(Sightings.in_frames(frames))
-    without, with_recap = verdicts["video/demo-without-recap"], verdicts["video/demo-with-recap"]
+        verdicts[graph[graph[sampler]["inputs"]["model"][0]]["class_type"]] = Story().judge(Sightings.in_frames(frames))
+    without, with_recap = verdicts["RecapLoadCausalBackbone"], verdicts["RecapNoveltyBank"]
     assert with_recap.alike and with_recap.gone
     assert without.present and not without.alike
 
@@ -37,3 +37,12 @@ def test_the_hosts_own_vae_class_runs_the_miniatures_vae(server):
     }
     made, again = server.value(graph, ["sampler", 1]), server.value(graph, ["encode", 0])
     assert (again - made).norm() < 0.1 * made.norm()
+
+
+def test_the_miniature_is_sampled_as_itself_and_says_what_it_is(server):
+    graph = {"loader": server.node("RecapLoadCausalBackbone", checkpoint="built-in: mini")}
+    graph["story"] = server.node("RecapDemoStory")
+    links = {"model": ["loader", 0], "positive": ["story", 0], "vae": ["story", 1]}
+    graph["sampler"] = server.node("RecapAutoregressiveSampler", seconds=0.5, **links)
+    (said,) = server.run(graph).outputs["sampler"]["recap_text"]
+    assert "miniature test model" in said and "128x128" in said

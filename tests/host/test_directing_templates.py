@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 from recap_core.runs import Run
 from recap_core.timeline import parse_timeline
-from recap_core.video.reader import VideoReader
+from recap_core.video.writer import VideoWriter
+from tests.host.server import NodeError
 from tests.host.workflows import as_graph, change, find, read_template, without_text_encoder
 
 pytestmark = pytest.mark.host
@@ -20,11 +22,11 @@ def small(server, name, seconds=0.5):
 
 
 def notes(server, graph):
-    return server.run(graph).outputs[find(graph, "PreviewAny")[0]]["text"][0]
+    return server.run(graph).outputs[find(graph, "RecapAutoregressiveSampler")[0]]["recap_text"][0]
 
 
 def latest_run(server):
-    return Run.load(max((server.base / "output/runs/recent").iterdir(), key=lambda path: path.stat().st_mtime_ns))
+    return Run.load(max((server.base / "output/runs/auto").iterdir(), key=lambda path: path.stat().st_mtime_ns))
 
 
 @pytest.fixture
@@ -53,18 +55,18 @@ def test_pin_a_character(server, example):
     assert np.array_equal(latest_run(server).pins[0].tiles[0], example[:16, :16, :3])
 
 
-def test_carry_the_cast_to_a_new_shot(server):
-    server.run(small(server, "Carry the cast to a new shot"))
-    assert latest_run(server).pins
+def test_a_start_clip_can_be_cut_at_both_ends(server):
+    frames = np.random.default_rng(0).integers(0, 256, (48, 48, 64, 3), np.uint8)
+    with VideoWriter(server.file("input/three seconds.mp4"), 64, 48) as writer:
+        writer.write(frames)
+    graph = small(server, "Start from a picture", seconds=1)
+    (start,), (sampler,) = find(graph, "RecapStartFromPicture"), find(graph, "RecapAutoregressiveSampler")
+    graph["clip"] = server.node("LoadVideo", file="three seconds.mp4")
+    graph["frames"] = server.node("RecapVideoFrames", video=["clip", 0], start=16, count=12)
+    expected = server.value(graph | {start: server.node("RecapStartFromPicture", image=["frames", 0])}, [sampler, 1])
 
-
-def test_continue_a_run(server):
-    graph = small(server, "Continue a run")
-    graph = change(graph, graph[find(graph, "PreviewAny")[0]]["inputs"]["source"][0], seconds=1)
-    assert "Going on from" in notes(server, graph)
-    assert Run.load(server.base / "output/runs/take.run").past.seeds == {0: 0, 3: 0}
-
-
-def test_try_several_seeds(server):
-    server.run(small(server, "Try several seeds"))
-    assert len({next(iter(VideoReader(path))).tobytes() for path in server.base.glob("output/video/seeds_*")}) == 4
+    graph[start] = server.node("RecapStartFromVideo", video=["clip", 0], begin="0:01", end="1.75s")
+    assert torch.equal(server.value(graph, [sampler, 1]), expected)
+    for times, message in [(("", ""), "lasts 3 s, which is longer"), (("4", ""), "lasts 3.00 s"), (("", "x"), "end: ")]:
+        with pytest.raises(NodeError, match=message):
+            server.run(change(graph, start, begin=times[0], end=times[1]))

@@ -39,7 +39,7 @@ def test_after_a_cancel_it_makes_the_cores_video_and_feeds_the_visualizer(server
     visualizer = server.node("RecapBankVisualizer", video=["sampler", 0], trace=["sampler", 1])
     run = server.run(graph | {"bank": visualizer, "mosaic": server.node("PreviewImage", images=["bank", 1])})
     assert [step for step in run.progress if step[0] == "sampler"][-1] == ("sampler", 18, 18)
-    assert len(run.previews) >= 2 and server.saved(run, "mosaic").is_file()
+    assert server.saved(run, "mosaic").is_file()
 
     helios = Helios(server.base / FOLDER, torch.float32)
     request = HeliosRequest(DISTILLED, PROMPT, pictures=48, width=64, height=64)

@@ -14,12 +14,11 @@ from recap_core.geometry import FPS, frames_in
 from recap_core.novelty.diversity import diversity_scorers
 from recap_core.novelty.history import RandomScorer, RecentScorer
 from recap_core.presets import ONE_STEP
-from recap_core.video.reader import VideoReader
 from tests import golden_cases as golden
 from tests import small_models
 from tests.host.server import NodeError
 from tests.host.test_sampler import latents
-from tests.host.workflows import as_graph, change, find, read_template, without_text_encoder
+from tests.host.workflows import change
 from tests.test_rivals import AUTHORS, RIVALS
 
 pytestmark = pytest.mark.host
@@ -92,14 +91,10 @@ def test_admission_rules(server, graph):
         assert golden.distance(found, expected.latents) < golden.TOLERANCE
 
 
-def test_the_template_saves_five_videos_that_start_alike_and_end_apart(server):
-    graph = without_text_encoder(server, as_graph(server, read_template("Compare memories")))
-    graph = change(graph, *find(graph, "PrimitiveFloat"), value=frames_in(27) / FPS)
-    samplers = find(graph, "RecapAutoregressiveSampler")
-    for sampler in samplers:
-        graph = change(graph, sampler, width=32, height=32)
-    run = server.run(graph)
-    assert [len(list(VideoReader(server.saved(run, save)))) for save in find(graph, "SaveVideo")] == [105] * 5
-
-    for one, other in combinations([server.value(graph, [sampler, 1])[0] for sampler in samplers], 2):
+def test_five_memories_start_alike_and_end_apart(server, graph):
+    graph = change(graph, "sampler", seconds=frames_in(27) / FPS, width=32, height=32)
+    takes = [graph, change(graph, "sampler", model=["loader", 0])]
+    for memory in ("deep-forcing", "memrope", "rolling-sink"):
+        takes.append(graph | {"bank": server.node("RecapRivalMemory", model=["loader", 0], memory=memory)})
+    for one, other in combinations([server.value(take, ["sampler", 1])[0] for take in takes], 2):
         assert torch.equal(one[:, :3], other[:, :3]) and golden.distance(one[:, -3:], other[:, -3:]) > 0.01

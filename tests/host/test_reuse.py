@@ -4,6 +4,7 @@ import json
 import os
 import threading
 import time
+from urllib.request import urlopen
 
 import av
 import psutil
@@ -118,7 +119,8 @@ def test_after_a_cancel_run_goes_on_and_load_run_finishes_it_by_its_own_plan(ser
     other = change(change(film, "timeline", timeline="prompt.1"), "sampler", seed=1, seconds=1, start=["load", 1])
     done = server.run(other | {"load": server.node("RecapLoadRun", name="stopped.run")})
     assert packets(server.saved(done, "sampler")) == packets(whole)
-    assert done.outputs["load"]["recap_text"][0].endswith("seed 102\n0:00 prompt.0\n0:01.31 cut: prompt.1")
+    with urlopen(f"{server.url}/recap/run?name=stopped.run") as shown:
+        assert shown.read().endswith(b"seed 102\n0:00 prompt.0\n0:01.31 cut: prompt.1")
 
 
 def test_finish_here_passes_the_short_video_on_and_run_makes_the_rest(server, film):

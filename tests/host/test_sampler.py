@@ -1,12 +1,9 @@
 """The five nodes inside a real ComfyUI."""
 
-import io
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
-from PIL import Image
 from safetensors.torch import save_file
 
 from recap_core.generate import generate
@@ -92,14 +89,10 @@ def test_fp8_weights_stay_close(server, graph):
     assert 1e-3 < golden.distance(latents(server, graph), golden.expected("d_reinforced_sink")[:, :12]) < 0.2
 
 
-def test_each_block_reports_progress_and_a_picture(server, graph):
+def test_each_block_reports_progress(server, graph):
     run = server.run(with_save(server, change(graph, "sampler", seed=8, seconds=2.5)))
     assert [step[1:] for step in run.progress if step[0] == "sampler"] == [(n, 4) for n in (1, 2, 3, 4)]
-    pictures = list(VideoReader(server.saved(run, "save")))
-    assert len(pictures) == 40 and len(run.previews) == 4
-    last = np.asarray(Image.open(io.BytesIO(run.previews[-1])).convert("L").resize((80, 48)))
-    likeness = [np.corrcoef(last.ravel(), picture.mean(-1).ravel())[0, 1] for picture in pictures]
-    assert np.argmax(likeness) == 39
+    assert VideoReader(server.saved(run, "save")).frame_count == 40
 
 
 def test_a_run_after_a_cancelled_one_equals_a_fresh_one(server, graph):

@@ -5,6 +5,7 @@ import json
 from tests.host.server import DYNAMIC_COMBO, PACK
 
 TEMPLATES = sorted(path.stem for path in (PACK / "workflows").glob("*.json"))
+BYPASSED = 4
 NOTES = {"Note", "MarkdownNote"}
 WIDGETS = {"INT", "FLOAT", "STRING", "BOOLEAN", "COMBO", DYNAMIC_COMBO}
 
@@ -30,8 +31,10 @@ def as_graph(server, workflow):
     """What the frontend would queue."""
     sources = {link[0]: [str(link[1]), link[2]] for link in workflow["links"]}
     graph = {}
+    for node in (node for node in workflow["nodes"] if node["mode"] == BYPASSED):
+        sources |= dict.fromkeys(node["outputs"][0]["links"], sources[node["inputs"][0]["link"]])
     for node in workflow["nodes"]:
-        if (kind := node["type"]) in NOTES:
+        if (kind := node["type"]) in NOTES or node["mode"] == BYPASSED:
             continue
         inputs = dict(named_values(server.schema(kind), list(node.get("widgets_values") or [])))
         inputs |= {slot["name"]: sources[slot["link"]] for slot in node["inputs"] if slot["link"] is not None}

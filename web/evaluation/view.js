@@ -1,18 +1,16 @@
 // Evaluate Video's view: the figures beside the stills and plots.
 
 import { html, linked } from "../shared/dom.js";
-import { fetched } from "../shared/pane.js";
+import { fetched, ofFolder } from "../shared/pane.js";
 
 const row = ([label, ...values]) => html("tr", {}, html("th", {}, label), ...values.map((text) => html("td", {}, text)));
 
 export const evaluation = {
   name: "recap-evaluation",
   size: [1100, 760],
+  minHeight: 340,
   waiting: "Run the workflow to see the figures and plots.",
-
-  async load(url) {
-    return { ...(await (await fetched(url("figures.json"))).json()), sheet: url("sheet.png") };
-  },
+  ...ofFolder(async (url) => ({ ...(await (await fetched(url("figures.json"))).json()), sheet: url("sheet.png") })),
 
   build(element, { rows: [names, ...rows], notes, sheet }) {
     const table = html("table", {}, html("thead", {}, row(names)), html("tbody", {}, ...rows.map(row)));

@@ -22,6 +22,9 @@ export const linked = (text) =>
     .split(/(https:\/\/[^\s"'<>]*[\w/])/)
     .map((part, at) => (at % 2 ? html("a", { href: part, target: "_blank", rel: "noreferrer" }, part) : part));
 
+/** Lines of plain text, which scroll if there are many. */
+export const notesOf = (text) => html("div", { class: "recap-notes recap-scrolls", "data-capture-wheel": true }, text);
+
 /** A drawing of `width` by `height` units that stretches to fill its parent. */
 export const drawing = (width, height, ...children) =>
   svg("svg", { viewBox: `0 0 ${width} ${height}`, preserveAspectRatio: "none" }, ...children);

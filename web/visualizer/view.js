@@ -1,6 +1,7 @@
 // Bank Visualizer's view: it keeps the parts at the same moment.
 
 import { html } from "../shared/dom.js";
+import { ofFolder } from "../shared/pane.js";
 import { Mosaic } from "./mosaic.js";
 import { Player } from "./player.js";
 import { Plots } from "./plots.js";
@@ -13,8 +14,9 @@ const bookmarks = new Map();
 export const visualizer = {
   name: "recap-visualizer",
   size: [860, 520],
+  minHeight: 340,
   waiting: "Run the workflow to see what the video remembers.",
-  load: Report.load,
+  ...ofFolder(Report.load),
 
   build(element, report, name) {
     const bookmark = bookmarks.get(name);

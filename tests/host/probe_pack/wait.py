@@ -1,8 +1,10 @@
-"""Holding the queue, so that a test can line jobs up behind it."""
+"""Holding the queue, so that a test can line jobs up behind it, and cancelling at a known place."""
 
 import time
 from pathlib import Path
 
+import comfy.model_management
+import comfy.utils
 import folder_paths
 from comfy_api.latest import io
 
@@ -19,4 +21,22 @@ class ProbeWait(io.ComfyNode):
         return io.NodeOutput()
 
 
-NODES = [ProbeWait]
+class ProbeCancel(io.ComfyNode):
+    """Passes a video on, and has cancel pressed when the node after it first reports progress."""
+
+    @classmethod
+    def define_schema(cls):
+        return io.Schema("ProbeCancel", inputs=[io.Video.Input("video")], outputs=[io.Video.Output()])
+
+    @classmethod
+    def execute(cls, video):
+        def cancel(*_, **__):
+            comfy.utils.set_progress_bar_global_hook(hook)
+            comfy.model_management.interrupt_current_processing()
+
+        hook = comfy.utils.PROGRESS_BAR_HOOK
+        comfy.utils.set_progress_bar_global_hook(cancel)
+        return io.NodeOutput(video)
+
+
+NODES = [ProbeWait, ProbeCancel]
