@@ -149,7 +149,9 @@ class Run(Plan):
         self.check_fits(video)
         negative = self.negative if negative is None else negative
         prompts = self._retake_prompts(prompts) if self.later_from else self._prompts_then(prompts)
-        return Request.of(video, prompts, past=self.past, pins=self.pins, negative=negative, source=self.source)
+        return Request.of(
+            video, prompts, given=self.held, past=self.past, pins=self.pins, negative=negative, source=self.source
+        )
 
     def check_fits(self, video: VideoSpec) -> None:
         name, made = self.name, _settings(self.video)

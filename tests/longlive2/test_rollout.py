@@ -94,7 +94,7 @@ def test_each_half_of_recap_acts(film, off):
     assert golden.distance(latents[:, 24:], result.latents[:, 24:]) > 1e-3
 
 
-@pytest.mark.parametrize("blocks", [3])
+@pytest.mark.parametrize("blocks", [0, 3])
 def test_a_stored_run_goes_on_as_it_would_have(film, blocks):
     models, _, result, run, *_ = film
     assert generate(models, replace(run, kept=run.kept[:blocks]).resume()).latents.equal(result.latents)
