@@ -184,32 +184,35 @@ class Run(Plan):
         return (*old, replace(due[-1], seconds=self.seconds), *later)
 
     def _retake_prompts(self, new: tuple[Prompt, ...]) -> tuple[Prompt, ...]:
-        """The shot keeps the cut that opens it, and the shots that are kept their own prompts."""
+        """The shot keeps the cut and the image that open it, and the shots that are kept their own prompts."""
         block_at, now, end = self.video.backbone.block_at, self.blocks, self.later_from
         own, wanted = self.video.schedule(self.prompts), self.video.schedule(new or self.prompts, now)
         shot = {block: prompt for block, prompt in wanted.items() if now <= block < end}
         if now in own:
-            opening = wanted.get(max((block for block in wanted if block <= now), default=-1), own[now])
-            shot[now] = replace(opening, seconds=own[now].seconds, cut=own[now].cut, scene=own[now].scene)
+            old = own[now]
+            words = wanted.get(max((block for block in wanted if block <= now), default=-1), old)
+            image = words.opening if now in wanted and words.opening is not None else old.opening
+            shot[now] = replace(words, seconds=old.seconds, cut=old.cut, scene=old.scene, opening=image)
         return (*(prompt for prompt in self.prompts if not now <= block_at(prompt.seconds) < end), *shot.values())
 
 
 def with_pins(request: Request, pins: Sequence[Pin]) -> Request:
-    """The request with these pins. A continued run keeps its own, which its finished part depends on."""
-    if request.past is None:
+    """The request with these pins. A continued run keeps those of its own that its finished part depends on.
+
+    As with prompts, new ones take the place of those that it has not reached, and one that is due starts at once.
+    """
+    if not pins or request.past is None:
         return replace(request, pins=tuple(pins)) if pins else request
-    own, opening = request.pins, request.prompts_by_block[0].embeds
+    past, backbone = request.past, request.backbone
+    begun = [pin for pin in request.pins if backbone.block_at(pin.seconds) in past.blocks]
 
     def alike(new: Pin, old: Pin) -> bool:
-        texts = (opening if pin.embeds is None else pin.embeds for pin in (new, old))
+        texts = request.text_of(replace(new, seconds=old.seconds)), request.text_of(old)
         return new.patches.equal(old.patches) and new.tiles.equal(old.tiles) and _same(*texts)
 
-    if pins and (len(pins) != len(own) or not all(map(alike, pins, own))):
-        raise RecapError(
-            f"{request.past.name} was made with other pins or descriptions of them, and keeps those. "
-            "To change them midway, start from the run's latents instead."
-        )
-    return request
+    added = [pin for pin in pins if not any(alike(pin, old) for old in begun)]
+    now = backbone.time_of(past.resumes)
+    return replace(request, pins=(*begun, *(replace(pin, seconds=max(pin.seconds, now)) for pin in added)))
 
 
 def _settings(video: VideoSpec) -> dict[str, Any]:

@@ -65,19 +65,17 @@ def test_a_pinned_run_continues_exactly_wherever_its_cache_is(models, tmp_path, 
     resumed = film(models, replace(request, pictures=21), tmp_path / "run")[2].resume(pictures=33)
     found = generate(models, replace(resumed, scores=request.scores), tuning=Tuning(cache_in_ram=True))
     assert torch.equal(found.latents, generate(models, request).latents)
-    assert with_pins(resumed, pins) is resumed
-    with pytest.raises(RecapError, match=r"run\.run was made with other pins"):
-        with_pins(resumed, pins[:1])
+    for again in (pins, pins[:1]):
+        assert list(map(id, with_pins(resumed, again).pins)) == list(map(id, resumed.pins))
 
 
 def test_a_pin_keeps_its_place_and_its_prompt_when_continued_or_carried(models, tmp_path):
     run = film(Models(models.transformer), scored(3, pictures=9, pins=(pin(),)), tmp_path / "run")[2]
     (carried,) = carry_bank(run, share=0)
     assert torch.equal(carried.embeds, run.prompts[0].embeds)
-    assert with_pins(run.resume(), [carried]).pins is run.pins
+    assert len(with_pins(run.resume(), [carried]).pins) == 1
     for other in (pin(patches=(6, 7)), replace(pin(), embeds=golden.embeds("other"))):
-        with pytest.raises(RecapError, match="made with other pins"):
-            with_pins(run.resume(), [other])
+        assert [pin.seconds for pin in with_pins(run.resume(), [other]).pins] == [0, run.seconds]
 
 
 def test_a_mask_of_any_size_or_kind_picks_the_same_patches(encoder):
