@@ -18,7 +18,7 @@ from tests import small_models
 
 
 def film(models, request, stem):
-    """The result, the pictures and the stored run."""
+    """The result, the frames and the stored run."""
     blocks = []
     with Journal(stem, keep=True) as journal:
         result = generate(models, request, journal=journal, on_block=blocks.append)

@@ -38,12 +38,12 @@ def half(models, tmp_path_factory):
 )
 def test_thirds_equal_the_whole(models, tmp_path, changes):
     request = small_models.request(prompts=TIMELINE, seed=5, **changes)
-    whole, pictures, _ = film(models, request, tmp_path / "whole")
+    whole, frames, _ = film(models, request, tmp_path / "whole")
     run = film(models, replace(request, pictures=16), tmp_path / "first")[2]
     run = film(models, run.resume(pictures=30), tmp_path / "second")[2]
-    joined, joined_pictures, _ = film(models, run.resume(TIMELINE, pictures=45), tmp_path / "third")
+    joined, joined_frames, _ = film(models, run.resume(TIMELINE, pictures=45), tmp_path / "third")
     assert whole.trace.admitted.any()
-    assert torch.equal(joined.latents, whole.latents) and torch.equal(joined_pictures, pictures)
+    assert torch.equal(joined.latents, whole.latents) and torch.equal(joined_frames, frames)
     assert torch.equal(joined.trace.scores, whole.trace.scores) and torch.equal(joined.trace.until, whole.trace.until)
 
 

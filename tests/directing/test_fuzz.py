@@ -73,8 +73,8 @@ def test_traces(tmp_path):
     for trace in outcomes(rewritten(Path(shutil.copy(SAMPLES / "v1.trace", tmp_path))), Trace.load):
         json.dumps([describe(trace), measure_bank(trace).to_json()], allow_nan=False)
         painter = BankPainter(trace)
-        for picture in np.zeros((33, 16 * trace.grid.rows, 16 * trace.grid.cols, 3), np.uint8):
-            painter.paint(picture)
+        for frame in np.zeros((33, 16 * trace.grid.rows, 16 * trace.grid.cols, 3), np.uint8):
+            painter.paint(frame)
         assert painter.mosaic().shape[1:] == (16 * trace.grid.cols, 3)
 
 

@@ -36,13 +36,13 @@ def raising(error):
 
 
 def check_recovery(models, whole, folder, blocks):
-    run, pictures = Run.load(folder / "v.run"), list(VideoReader(folder / "v.partial.mp4"))
+    run, frames = Run.load(folder / "v.run"), list(VideoReader(folder / "v.partial.mp4"))
     assert run.latent_frames == 3 * blocks
     generate(models, run.resume(), folder / "v.mp4")
     assert (folder / "v.mp4").read_bytes() == whole[1].read_bytes()
     assert sorted(path.name for path in folder.iterdir()) == ["v.mp4", "v.partial.mp4", "v.run"]
-    assert np.array_equal(pictures, list(VideoReader(whole[1]))[: len(pictures)])
-    return len(pictures)
+    assert np.array_equal(frames, list(VideoReader(whole[1]))[: len(frames)])
+    return len(frames)
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, torch.OutOfMemoryError, RecapError])
@@ -75,12 +75,12 @@ def test_after_a_kill(models, command, recap, files, tmp_path):
     arguments = [*command, "--prompt-embeds", str(files / "prompt.0.safetensors"), "--seed", "2", "--output", "v.mp4"]
     said = kill_after(5, arguments)
     assert "the finished part is in v.run" in said and not (tmp_path / "v.mp4").exists()
-    frames = Run.load(tmp_path / "v.run").latent_frames
-    assert frames >= 15 and len(list(VideoReader(tmp_path / "v.partial.mp4"))) >= 32
+    latent_frames = Run.load(tmp_path / "v.run").latent_frames
+    assert latent_frames >= 15 and len(list(VideoReader(tmp_path / "v.partial.mp4"))) >= 32
 
-    pictures = 4 * frames + 21
-    assert not recap("--continue", "v.run", "--frames", pictures, "--output", "v.mp4", "--save-latents", "v.latent")
-    unbroken = generate(models, small_models.request(pictures=pictures, seed=2)).latents
+    frames = 4 * latent_frames + 21
+    assert not recap("--continue", "v.run", "--frames", frames, "--output", "v.mp4", "--save-latents", "v.latent")
+    unbroken = generate(models, small_models.request(pictures=frames, seed=2)).latents
     assert golden.distance(load_latents(tmp_path / "v.latent"), unbroken) < 1e-5  # the file is in the VAE's scale
 
 

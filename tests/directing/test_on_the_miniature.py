@@ -40,7 +40,7 @@ def encoder():
 
 
 def portrait(seed):
-    """One of the 12 balls, in another scene than the seed's video: its picture, its mask and its look."""
+    """One of the 12 balls, in another scene than the seed's video: its image, its mask and its look."""
     ring, centre, place = seed % 6, (seed + seed // 6) % 2, world.orbit(torch.tensor(5.0 * seed))
     scenery = world.scenery(world.SCENE_COLOURS[(seed + 1) % 3], 2 * world.SIDE)
     image = world.paint(scenery, place, world.ball_colours(torch.tensor(ring), torch.tensor(centre)), torch.ones(()))
@@ -75,8 +75,8 @@ def count(name, hits):
 def test_a_pinned_ball_appears_in_its_own_colours(use_mask):
     at_once, later, undescribed, unpinned = [], [], [], []
     for seed in SEEDS:
-        (picture, mask, look), opening, entrance = portrait(seed), shots(seed, True, True), shots(seed, False, True)
-        pin = pin_picture(opening, masked(picture, mask) if use_mask else picture, encoder())
+        (image, mask, look), opening, entrance = portrait(seed), shots(seed, True, True), shots(seed, False, True)
+        pin = pin_picture(opening, masked(image, mask) if use_mask else image, encoder())
         described = replace(pin, embeds=embeds(world.SCENES[(seed + 1) % 3], world.SUBJECTS[1]))
         at_once.append(seen(replace(opening, pins=(pin,))).look == look)
         for hits, pins in ((later, (described,)), (undescribed, (pin,)), (unpinned, ())):
@@ -99,14 +99,14 @@ def test_a_carried_bank_brings_its_ball_into_a_new_scene(tmp_path):
     assert count("not carried", alone) <= FEW
 
 
-def test_the_ball_in_a_start_picture_goes_on_and_returns_after_a_gap():
+def test_the_ball_in_a_start_image_goes_on_and_returns_after_a_gap():
     hits = []
     for seed in SEEDS:
-        (picture, _, look), request = portrait(seed), shots(seed + 1, True, True, False, True)
+        (image, _, look), request = portrait(seed), shots(seed + 1, True, True, False, True)
         request = replace(request, prompts=(request.prompts[0], *request.prompts[2:]))
-        found = seen(start_from(request, [picture], encoder()))
+        found = seen(start_from(request, [image], encoder()))
         hits.append(found[:6].look == look and found[6:9].absent and found[9:].look == look)
-    assert count("started from a picture", hits) >= MOST
+    assert count("started from an image", hits) >= MOST
 
 
 def test_a_timeline_and_its_continuation_on_the_command_line(tmp_path, monkeypatch):
@@ -125,8 +125,8 @@ def test_a_timeline_and_its_continuation_on_the_command_line(tmp_path, monkeypat
 
 def test_a_described_pin_on_the_command_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    picture, mask, look = portrait(0)
-    Image.fromarray(masked(picture, mask)).save("ball.png")
+    image, mask, look = portrait(0)
+    Image.fromarray(masked(image, mask)).save("ball.png")
     (tmp_path / "a.txt").write_text("meadow, empty\n0.5s cut: meadow, ball on the left")
     pin = ["--pin", "ball.png", "--pin-prompt", "desert, ball on the left"]
     assert not main([*COMMAND, *pin, "--timeline", "a.txt", "--frames", "21", "--save-latents", "a.latent"])

@@ -1,4 +1,4 @@
-"""Starting from pictures, clips and latents."""
+"""Starting from images, clips and latents."""
 
 import numpy as np
 import pytest
@@ -23,8 +23,8 @@ def noise(count, height=48, width=64):
     return list(np.random.default_rng(0).integers(0, 256, (count, height, width, 3), np.uint8))
 
 
-def given(pictures, encoder, **changes):
-    return start_from(small_models.request(**changes), pictures, encoder).given
+def given(frames, encoder, **changes):
+    return start_from(small_models.request(**changes), frames, encoder).given
 
 
 def test_golden_case_j_through_the_command_line(recap, files, tmp_path):
@@ -47,11 +47,9 @@ def test_given_frames_feed_the_sink_and_the_bank_like_generated_ones(models):
 
 
 @pytest.mark.parametrize(("count", "used"), [(1, [0] * 9), (3, [0] * 7 + [1, 2]), (9, range(9)), (25, range(4, 25))])
-def test_a_start_fills_whole_blocks_and_ends_with_its_last_picture(encoder, count, used):
-    pictures = noise(count)
-    assert torch.equal(
-        given(pictures, encoder), encode(encoder, (pictures[number] for number in used), len(used) // 4 + 1)
-    )
+def test_a_start_fills_whole_blocks_and_ends_with_its_last_frame(encoder, count, used):
+    frames = noise(count)
+    assert torch.equal(given(frames, encoder), encode(encoder, (frames[number] for number in used), len(used) // 4 + 1))
 
 
 def test_only_a_backbone_that_was_not_trained_for_it_says_so(encoder):
@@ -60,7 +58,7 @@ def test_only_a_backbone_that_was_not_trained_for_it_says_so(encoder):
     assert "self-forcing was not trained" in "".join(notes(start_from(small_models.request(), noise(1), encoder)))
 
 
-def test_rotated_wide_transparent_and_deep_pictures_equal_the_plain_one(encoder, tmp_path):
+def test_rotated_wide_transparent_and_deep_images_equal_the_plain_one(encoder, tmp_path):
     plain = noise(1)[0][..., :1].repeat(3, -1)
     plain[:8] = 128
     exif = Image.Exif()
@@ -88,26 +86,26 @@ def test_a_clip_at_another_rate_through_the_command_line(recap, files, encoder, 
 
 
 @pytest.mark.parametrize("kind", ["webp", "png", "gif", "avif"])
-def test_an_animated_picture_is_a_clip_with_its_timing_and_transparency(tmp_path, kind):
+def test_an_animated_image_is_a_clip_with_its_timing_and_transparency(tmp_path, kind):
     frames = np.full((3, 32, 32, 4), (255, 0, 0, 0), np.uint8)
     for number, frame in enumerate(frames):
         frame[:16] = frame[:, :2] = (*[100 * number] * 3, 255)
     first, *rest = map(Image.fromarray, frames)
     first.save(path := tmp_path / f"a.{kind}", save_all=True, append_images=rest, duration=[130, 60, 190])
-    pictures = np.stack([opaque(picture) for picture in read_frames(path)])
-    assert (pictures[:, 4, 4, 1] / 100).round().tolist() == [0, 0, 1, 2, 2, 2]
-    assert abs(pictures[:, 28, 16:] - 128.0).max() <= 2
+    read = np.stack([opaque(frame) for frame in read_frames(path)])
+    assert (read[:, 4, 4, 1] / 100).round().tolist() == [0, 0, 1, 2, 2, 2]
+    assert abs(read[:, 28, 16:] - 128.0).max() <= 2
 
 
-def test_pictures_that_can_be_read_only_once_are_refused(encoder):
+def test_frames_that_can_be_read_only_once_are_refused(encoder):
     with pytest.raises(RecapError, match="not an iterator"):
         given(iter(noise(9)), encoder)
 
 
-def test_files_that_are_not_pictures_are_named(tmp_path):
+def test_files_that_are_not_images_are_named(tmp_path):
     Image.fromarray(noise(1)[0]).save(tmp_path / "whole.png")
     (tmp_path / "half.png").write_bytes((tmp_path / "whole.png").read_bytes()[:2000])
-    (tmp_path / "words.jpg").write_text("not a picture")
+    (tmp_path / "words.jpg").write_text("not an image")
     for name in ("half.png", "words.jpg", "missing.png"):
         with pytest.raises(RecapError, match=name):
             read_frames(tmp_path / name)
