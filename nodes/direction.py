@@ -38,7 +38,8 @@ def direct(
     source: VideoReader | None = None,
 ) -> Direction:
     if isinstance(start, AsPlanned):
-        remark = f"Finishing {start.run.name} with its own prompts, seed, length and settings, not the sampler's."
+        start.run.check_backbone()
+        remark = f"Finishing {start.run.name} as planned, without the sampler's prompts, pins, source and settings."
         return Direction(start.run.video, (), start.run, [remark])
     begins = start_for(start, backbone)
     base = shaped_by(VideoSpec(backbone), begins, source)

@@ -24,7 +24,7 @@ from .host.helpers import load_helpers
 from .host.identity import scorer_digest
 from .host.sampling import made, sample
 from .host.scorer import HostScorer, open_scorer
-from .host.starts import HostStart
+from .host.starts import AsPlanned, HostStart
 from .sockets import CATEGORY, StartSocket
 from .widgets import (
     SAMPLER_HIDDEN,
@@ -167,6 +167,7 @@ class HeliosSampler(io.ComfyNode):
         memory = MemorySettings(sink_strength=sink_strength, bank_frames=bank_frames)
         widgets = Widgets(seconds, width, height, seed)
         video, prompts, begins, remarks = direct(backbone, memory, widgets, positive, start, cls.hidden)
+        negative = None if isinstance(start, AsPlanned) else negative
         against = video.schedule(host_prompts(negative))[0].embeds if negative else None
         request = build_request(video, prompts, begins, negative=against)
         scorer = open_scorer(**scorer_choice) if video.has_bank else HostScorer()

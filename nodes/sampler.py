@@ -22,7 +22,7 @@ from .host.models import check_backbone, given_latents, host_encoder, loaded, mo
 from .host.progress import check_cancelled
 from .host.sampling import made, sample
 from .host.settings import ModelSettings, settings_of
-from .host.starts import HostStart, at_rate
+from .host.starts import AsPlanned, HostStart, at_rate
 from .sockets import CATEGORY, PinsSocket, StartSocket
 from .widgets import SAMPLER_HIDDEN, check_size, positive_input, record_outputs, video_inputs, video_output
 
@@ -142,12 +142,13 @@ class AutoregressiveSampler(io.ComfyNode):
         )
         if footage:
             check_sound(footage, Fraction(video.frames, preset.fps))
+        planned = isinstance(start, AsPlanned)  # a source then gives only its sound, which no run holds
         request = build_request(
             video,
             prompts,
             begins,
-            pins,
-            source=Restyle(footage, strength) if footage else None,
+            () if planned else pins,
+            source=Restyle(footage, strength) if footage and not planned else None,
             open_encoder=partial(host_encoder, vae, video),
             on_frame=check_cancelled,
         )

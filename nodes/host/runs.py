@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -12,6 +13,7 @@ from aiohttp import web
 from server import PromptServer
 
 from ...recap_core.errors import RecapError
+from ...recap_core.files.blocks import KeptBlock
 from ...recap_core.files.names import RUN
 from ...recap_core.notes import describe
 from ...recap_core.runs import HEAD, Run, glance
@@ -64,11 +66,11 @@ def held(run: Run, folder: Path) -> Run:
     return run
 
 
-def prune() -> None:
-    """A run that a running or queued job names is wanted too."""
+def prune(needed: Iterable[KeptBlock] = ()) -> None:
+    """A run that holds one of these blocks, or that a running or queued job names, is wanted too."""
     running, queued = PromptServer.instance.prompt_queue.get_current_queue_volatile()
     nodes = (node for job in (*running, *queued) for node in job[2].values())
-    wanted = _held.files
+    wanted = _held.files | {block.where.parent for block in needed if isinstance(block.where, Path)}
     for name in (node["inputs"].get("name") for node in nodes if node.get("class_type") == "RecapLoadRun"):
         with suppress(RecapError):
             wanted |= {run_path(name)} if isinstance(name, str) else set()

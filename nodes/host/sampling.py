@@ -56,7 +56,7 @@ def sample(
     request = replace(request, reused=store().longest_beginning(keys, request.video.block_size))
     name = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_seed{request.seed}"
     path, partial = free_names(Path(folder_paths.get_output_directory(), FOLDER, name), ".mp4", PARTIAL)
-    prune()
+    prune(request.known.values())
     journal = Journal(store().folder / path.stem, keep=True, advice=ADVICE, tell=tell, keys=keys, partial=partial)
     said = "\n".join([*remarks, *notes(request)])
     with Live(hidden, request.video, journal, path, partial, said) as live, journal:

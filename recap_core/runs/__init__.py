@@ -57,7 +57,7 @@ class Run(Plan):
                 kept.append(KeptBlock.of(own[index]))
             else:
                 break
-        return cls(**vars(plan), name=folder.name, kept=tuple(kept))
+        return cls(**vars(plan), name=folder.name, kept=tuple(kept))._cut_back(len(kept))
 
     def save(self, folder: Path) -> None:
         """Write the run into a folder that holds no other."""
@@ -71,8 +71,14 @@ class Run(Plan):
     @property
     def model_spec(self) -> ModelSpec:
         """All that the run knows of its models. What it does not know is the published default."""
+        self.check_backbone()
         spec = self.models or ModelSpec(self.video.backbone)
         return replace(spec, scorer=replace(spec.scorer, admission=self.admission or spec.scorer.admission))
+
+    def check_backbone(self) -> None:
+        """Before the run's own settings are used: those of a backbone that is not known were only guessed."""
+        if (name := self.video.backbone.name) not in EVERY_BACKBONE:
+            raise RecapError(f"{self.name} was made with the backbone {name}, which is not known.")
 
     @property
     def blocks(self) -> int:
@@ -110,16 +116,24 @@ class Run(Plan):
         return replace(run, seeds={at: seed for at, seed in self.seeds.items() if at <= run._seed_start})
 
     def retaken(self, seconds: float) -> "Run":
-        """The run without the shot that shows at this time. Going on from it makes that shot and keeps the rest."""
-        backbone = self.video.backbone
-        cuts = {at: p.seconds for at, p in self.video.schedule(self.prompts).items() if p.cut or p.scene}
-        start = max((at for at, due in cuts.items() if due <= seconds), default=0)
-        if start >= self.blocks or seconds >= self.seconds:
+        """The run without the shot that shows at this time. Going on from it makes that shot and keeps the rest.
+
+        The shot's lines lose their own seeds, which would overrule a new one. The first of them becomes the run's.
+        """
+        backbone, lines = self.video.backbone, self.video.schedule(self.prompts)
+        cuts = {at: p.seconds for at, p in lines.items() if p.cut or p.scene}
+        cut = max((at for at, due in cuts.items() if due <= seconds), default=0)
+        if cut >= self.blocks or seconds >= self.seconds:
             raise RecapError(f"{self.name} holds {self.seconds:.2f} s, so it has no shot at {seconds:g} s.")
-        end = min(at for at in (*cuts, self.blocks) if at > start)
-        start = max(start, min(end, min(self.seeds) // backbone.block))  # a start's frames were not ours to make
+        end = min(at for at in (*cuts, self.blocks) if at > cut)
+        if (start := max(cut, min(self.seeds) // backbone.block)) >= end:
+            raise RecapError(f"The shot at {seconds:g} s came to {self.name} as its start, and has no other take.")
+        run, seed = self._cut_back(start), lines[cut].seed
+        video = run.video if seed is None else replace(run.video, seed=seed)
+        prompts = tuple(replace(p, seed=None) if cut <= at < end else p for at, p in lines.items())
         # The later shots are decoded and scored again, since the decoder and the scorer look back across the cut.
-        return replace(self._cut_back(start), later=tuple(b.latents_only() for b in self.kept[end:]), later_from=end)
+        later = tuple(block.latents_only() for block in self.kept[end:])
+        return replace(run, video=video, prompts=prompts, later=later, later_from=end)
 
     def _cut_back(self, blocks: int) -> "Run":
         run = replace(self, kept=self.kept[:blocks], later=())
@@ -134,9 +148,8 @@ class Run(Plan):
         self, prompts: tuple[Prompt, ...] = (), *, pictures: int | None = None, seed: int | None = None
     ) -> Request:
         """The request that finishes this run, or gives it a new total length in frames or a new seed."""
+        self.check_backbone()
         video = self.video
-        if video.backbone.name not in EVERY_BACKBONE:
-            raise RecapError(f"{self.name} was made with the backbone {video.backbone.name}, which is not known.")
         seconds = video.seconds if pictures is None else seconds_for(pictures, video.backbone)
         return self.continued(replace(video, seconds=seconds, seed=video.seed if seed is None else seed), prompts)
 
@@ -188,11 +201,13 @@ class Run(Plan):
         block_at, now, end = self.video.backbone.block_at, self.blocks, self.later_from
         own, wanted = self.video.schedule(self.prompts), self.video.schedule(new or self.prompts, now)
         shot = {block: prompt for block, prompt in wanted.items() if now <= block < end}
+        old = own[max(block for block in own if block <= now)]
+        words = wanted.get(max((block for block in wanted if block <= now), default=-1), old)
         if now in own:
-            old = own[now]
-            words = wanted.get(max((block for block in wanted if block <= now), default=-1), old)
             image = words.opening if now in wanted and words.opening is not None else old.opening
             shot[now] = replace(words, seconds=old.seconds, cut=old.cut, scene=old.scene, opening=image)
+        elif now not in wanted and not (_same(words.embeds, old.embeds) and words.seed == old.seed):
+            shot[now] = replace(words, seconds=self.seconds, cut=False, scene=False, opening=None)  # after a start
         return (*(prompt for prompt in self.prompts if not now <= block_at(prompt.seconds) < end), *shot.values())
 
 

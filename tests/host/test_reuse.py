@@ -117,6 +117,8 @@ def test_after_a_cancel_run_goes_on_and_load_run_finishes_it_by_its_own_plan(ser
     assert f"Reused {run.seconds:.1f} s" in said
     Run.load(runs(server, 102)[-1]).until(0.5).save(server.base / "output/runs/stopped.run")
     other = change(change(film, "timeline", timeline="prompt.1"), "sampler", seed=1, seconds=1, start=["load", 1])
+    other["image"] = server.node("EmptyImage", width=32, height=32, color=0xC08040)
+    other = change(other, "sampler", pins=["pin", 0]) | {"pin": server.node("RecapPinReference", image=["image", 0])}
     done = server.run(other | {"load": server.node("RecapLoadRun", name="stopped.run")})
     assert packets(server.saved(done, "sampler")) == packets(whole)
     with urlopen(f"{server.url}/recap/run?name=stopped.run") as shown:
@@ -156,6 +158,15 @@ def test_pruning_spares_a_run_that_a_queued_job_needs(server, film):
     assert "Finishing" in made(server, later)[1]
     assert needed.exists() and not spare.exists() and f"Deleted the run {spare.name}" in server.log.read_text()
     assert any((server.base / "output/recap").glob("*_seed105.mp4"))
+
+
+def test_pruning_spares_the_run_that_is_about_to_be_reused(server, film):
+    film = change(film, "sampler", seed=109, seconds=0.5)
+    made(server, film)
+    server.forget()
+    with (runs(server, 109)[0] / "ballast").open("wb") as file:
+        file.truncate(11 * 10**9)
+    assert "Reused 0.6 s" in made(server, change(film, "sampler", seconds=1))[1]
 
 
 def test_a_long_video_peaks_near_the_size_of_its_latents(server, graph):
