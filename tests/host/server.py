@@ -126,7 +126,8 @@ class Server:
                 kind, data = json.loads(message)["type"], json.loads(message)["data"]
                 if kind == "progress":
                     run.progress.append((data["node"], data["value"], data["max"]))
-                    if data["value"] == cancel_at:
+                    if cancel_at is not None and data["value"] >= cancel_at:  # the host skips some values
+                        cancel_at = None
                         self.post("/interrupt", {})
                 elif kind == "execution_start":
                     started = data["timestamp"]
