@@ -24,7 +24,7 @@ from ..recap_core.video.reader import VideoReader
 from .host.loop import Loop, ask_for, link_name, upstream
 from .host.progress import Progress, check_cancelled, tell
 from .host.videos import TempVideos, read_video
-from .sockets import CATEGORY
+from .sockets import EXPORT
 
 OPENS, CLOSES = "RecapVideoFrames", "RecapAppendFrames"
 MAX_FRAME = 10**7
@@ -40,7 +40,7 @@ class VideoFrames(io.ComfyNode):
         return io.Schema(
             node_id=OPENS,
             display_name="Video Frames",
-            category=CATEGORY,
+            category=EXPORT,
             description="A video's frames as IMAGE. Nodes between this and Append Frames to Video get them in pieces.",
             search_aliases=["frame range", "video to images", "trim video", "batch manager", "loop over video"],
             inputs=[
@@ -87,7 +87,7 @@ class AppendFrames(io.ComfyNode):
         return io.Schema(
             node_id=CLOSES,
             display_name="Append Frames to Video",
-            category=CATEGORY,
+            category=EXPORT,
             description="Makes a video of IMAGE frames, or adds them to one. After Video Frames, it runs the nodes "
             "between the two piece by piece, and keeps the rate and the sound.",
             search_aliases=["concatenate video", "join video", "images to video"],

@@ -8,7 +8,7 @@ from ..recap_core.mini import VAE
 from ..recap_core.mini.story import Story
 from ..recap_core.mini.world import SCENES
 from .host.conditioning import host_conditioning
-from .sockets import CATEGORY
+from .sockets import OTHER_MODELS
 
 
 class DemoStory(io.ComfyNode):
@@ -17,7 +17,7 @@ class DemoStory(io.ComfyNode):
         return io.Schema(
             node_id="RecapDemoStory",
             display_name="Demo Story",
-            category=CATEGORY,
+            category=OTHER_MODELS,
             description="The prompts and the VAE of the built-in miniature test model: a ball leaves and returns.",
             search_aliases=["recap", "mini", "check install"],
             inputs=[io.Combo.Input("scene", options=list(SCENES), tooltip="The miniature knows only these.")],

@@ -24,7 +24,7 @@ from .host.helpers import Helpers, load_helpers
 from .host.progress import Progress, tell
 from .host.results import Results
 from .host.videos import read_video
-from .sockets import CATEGORY, TraceSocket
+from .sockets import INSPECT, TraceSocket
 
 WORKING_BYTES = 2**30
 
@@ -56,7 +56,7 @@ class Evaluate(io.ComfyNode):
         return io.Schema(
             node_id="RecapEvaluate",
             display_name="Evaluate Video",
-            category=CATEGORY,
+            category=INSPECT,
             description="Measures identity, motion, flicker and colour drift in a video, or compares two.",
             search_aliases=["recap", "metrics", "measure drift", "compare videos", "vbench"],
             inputs=[

@@ -19,7 +19,7 @@ from .host.flow import flow_inputs
 from .host.outputs import listing, numbered_output, workflow_tags
 from .host.progress import Progress
 from .host.videos import TempVideos, read_video
-from .sockets import CATEGORY, RunSocket
+from .sockets import EXPORT, RunSocket
 
 PREVIEW_INTERVAL = 0.5  # seconds
 _videos = TempVideos()
@@ -41,7 +41,7 @@ class ExportVideo(io.ComfyNode):
         return io.Schema(
             node_id="RecapUpscaleInterpolate",
             display_name="Export Video",
-            category=CATEGORY,
+            category=EXPORT,
             description="Saves a video of any length as H.264, H.265, ProRes or PNGs, with music, at any frame rate "
             "and size, in fixed memory.",
             search_aliases=["save video", "upscale and interpolate video", "frame interpolation", "rife", "add audio"],

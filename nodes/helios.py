@@ -25,7 +25,7 @@ from .host.identity import scorer_digest
 from .host.sampling import made, sample
 from .host.scorer import HostScorer, open_scorer
 from .host.starts import AsPlanned, HostStart
-from .sockets import CATEGORY, StartSocket
+from .sockets import OTHER_MODELS, StartSocket
 from .widgets import (
     SAMPLER_HIDDEN,
     bank_input,
@@ -68,7 +68,7 @@ class LoadHelios(io.ComfyNode):
         return io.Schema(
             node_id="RecapLoadHelios",
             display_name="Load Helios",
-            category=CATEGORY,
+            category=OTHER_MODELS,
             description="Loads Helios 14B (Base, Mid or Distilled) from models/diffusers. It needs diffusers.",
             inputs=[
                 io.Combo.Input("folder", options=list(_folders()), tooltip=f"A copy of {REPO}, or of Mid or Base."),
@@ -98,7 +98,7 @@ class HeliosSampler(io.ComfyNode):
         return io.Schema(
             node_id="RecapHeliosSampler",
             display_name="Helios Sampler",
-            category=CATEGORY,
+            category=OTHER_MODELS,
             description="Makes a video of any length with Helios, with RECAP's reinforced sink and novelty bank.",
             search_aliases=["recap", "long video"],
             inputs=[

@@ -12,7 +12,7 @@ from ..recap_core.model.lora import is_own_lora
 from ..recap_core.presets import BACKBONES, MINI, MINI_CHECKPOINT
 from .host.backbone import open_backbone
 from .host.settings import with_settings
-from .sockets import CATEGORY
+from .sockets import CORE
 
 BUILT_IN = f"built-in: {MINI.name}"
 WEIGHT_OPTIONS: dict[str, dict[str, Any]] = {
@@ -31,7 +31,7 @@ class LoadCausalBackbone(io.ComfyNode):
         return io.Schema(
             node_id="RecapLoadCausalBackbone",
             display_name="Load Causal Backbone",
-            category=CATEGORY,
+            category=CORE,
             description="Opens a causal Wan checkpoint as published, .pt or safetensors, as an ordinary MODEL.",
             search_aliases=["self forcing", "infinite forcing", "longlive", "causal forcing", "causal wan"],
             inputs=[

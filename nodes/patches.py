@@ -7,7 +7,7 @@ from comfy_api.latest import io
 
 from .host.scorer import HostScorer, open_scorer
 from .host.settings import settings_of, with_settings
-from .sockets import CATEGORY
+from .sockets import CORE
 from .widgets import bank_input, scorer_inputs, strength_input
 
 
@@ -17,7 +17,7 @@ class SinkReinforce(io.ComfyNode):
         return io.Schema(
             node_id="RecapSinkReinforce",
             display_name="Recap Sink Reinforce",
-            category=CATEGORY,
+            category=CORE,
             description="Holds the scene steady by making the video's first frame count for more in attention.",
             search_aliases=["attention sink", "drift"],
             inputs=[
@@ -39,7 +39,7 @@ class NoveltyBank(io.ComfyNode):
         return io.Schema(
             node_id="RecapNoveltyBank",
             display_name="Novelty Bank",
-            category=CATEGORY,
+            category=CORE,
             description="Remembers the patches where something new appeared, so that it can come back the same.",
             search_aliases=["recap", "long-term memory", "identity"],
             inputs=[

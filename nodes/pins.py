@@ -15,7 +15,7 @@ from ..recap_core.timeline import parse_time
 from .host.checks import verdict
 from .host.conditioning import host_prompts
 from .host.starts import HostFrames
-from .sockets import CATEGORY, PinsSocket, RunSocket
+from .sockets import DIRECTING, PinsSocket, RunSocket
 
 Pins = tuple[Pin | Reference, ...]
 AT_ONCE = "0:00"
@@ -25,7 +25,7 @@ def _schema(node_id: str, name: str, description: str, *inputs: io.Input) -> io.
     return io.Schema(
         node_id=node_id,
         display_name=name,
-        category=CATEGORY,
+        category=DIRECTING,
         description=f"{description} Tried on the miniature model only.",
         search_aliases=["recap", "character reference", "identity", "remember"],
         is_experimental=True,

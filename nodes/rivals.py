@@ -7,7 +7,7 @@ from comfy_api.latest import io
 
 from ..recap_core.memory import POLICIES
 from .host.settings import settings_of, with_settings
-from .sockets import CATEGORY
+from .sockets import OTHER_MODELS
 
 
 class RivalMemory(io.ComfyNode):
@@ -16,7 +16,7 @@ class RivalMemory(io.ComfyNode):
         return io.Schema(
             node_id="RecapRivalMemory",
             display_name="Rival Memory",
-            category=CATEGORY,
+            category=OTHER_MODELS,
             description="Another published long-video memory, with its authors' defaults, in the place of RECAP.",
             search_aliases=["deep forcing", "memrope", "rolling sink"],
             inputs=[

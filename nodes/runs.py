@@ -11,7 +11,7 @@ from ..recap_core.timeline import parse_time
 from .host.checks import verdict
 from .host.runs import held, listed_runs, new_run_stem, run_path, runs_folder
 from .host.starts import AsPlanned
-from .sockets import CATEGORY, RunSocket, StartSocket
+from .sockets import RUNS, RunSocket, StartSocket
 
 
 class SaveRun(io.ComfyNode):
@@ -20,7 +20,7 @@ class SaveRun(io.ComfyNode):
         return io.Schema(
             node_id="RecapSaveRun",
             display_name="Save Run",
-            category=CATEGORY,
+            category=RUNS,
             description="Keeps a run in output/runs, to continue, branch or carry its bank later.",
             search_aliases=["recap", "checkpoint", "save state"],
             inputs=[
@@ -47,7 +47,7 @@ class LoadRun(io.ComfyNode):
         return io.Schema(
             node_id="RecapLoadRun",
             display_name="Load Run",
-            category=CATEGORY,
+            category=RUNS,
             description="Opens a run from output/runs: one that was saved, or one that a sampler kept.",
             search_aliases=["recap", "resume", "recover"],
             inputs=[
@@ -82,7 +82,7 @@ class ContinueRun(io.ComfyNode):
         return io.Schema(
             node_id="RecapContinueRun",
             display_name="Continue Run",
-            category=CATEGORY,
+            category=RUNS,
             description="Goes on from a run with the sampler's length, seed and prompts: from its end, from a time, "
             "or for one shot only.",
             search_aliases=["recap", "resume", "extend video", "branch"],

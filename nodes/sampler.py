@@ -23,7 +23,7 @@ from .host.progress import check_cancelled
 from .host.sampling import made, sample
 from .host.settings import ModelSettings, settings_of
 from .host.starts import AsPlanned, HostStart, at_rate
-from .sockets import CATEGORY, PinsSocket, StartSocket
+from .sockets import CORE, PinsSocket, StartSocket
 from .widgets import SAMPLER_HIDDEN, check_size, positive_input, record_outputs, video_inputs, video_output
 
 AUTO = "auto"
@@ -35,7 +35,7 @@ class AutoregressiveSampler(io.ComfyNode):
         return io.Schema(
             node_id="RecapAutoregressiveSampler",
             display_name="Autoregressive Sampler",
-            category=CATEGORY,
+            category=CORE,
             description="Makes and saves a video of any length from a causal Wan model, in fixed memory. "
             "Only what has changed since an earlier run is made again.",
             search_aliases=["recap", "long video", "causal sampler", "self forcing"],

@@ -1,8 +1,14 @@
-"""The menu category, and the socket types that ComfyUI does not have."""
+"""The menu's groups, and the socket types that ComfyUI does not have."""
 
 from comfy_api.latest import io
 
-CATEGORY = "RECAP"
+# The editor sorts these by name, which puts the five nodes of the main graph first.
+CORE = "RECAP/core"
+DIRECTING = "RECAP/directing"
+EXPORT = "RECAP/export"
+INSPECT = "RECAP/inspect"
+OTHER_MODELS = "RECAP/other models"
+RUNS = "RECAP/runs"
 
 PinsSocket = io.Custom("RECAP_PINS")
 RunSocket = io.Custom("RECAP_RUN")

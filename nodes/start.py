@@ -9,14 +9,14 @@ from ..recap_core.latents import from_host_latent
 from ..recap_core.timeline import parse_time
 from .host.checks import blame, verdict
 from .host.starts import HostFrames, VideoStart
-from .sockets import CATEGORY, StartSocket
+from .sockets import DIRECTING, StartSocket
 
 
 def _schema(kind: str, description: str, *inputs: io.Input) -> io.Schema:
     return io.Schema(
         node_id=f"RecapStartFrom{kind}",
         display_name=f"Start From {kind}",
-        category=CATEGORY,
+        category=DIRECTING,
         description=description,
         search_aliases=["recap", "image to video", "i2v", "extend video"],
         inputs=list(inputs),
@@ -72,7 +72,7 @@ class StartFromLatent(io.ComfyNode):
     def define_schema(cls) -> io.Schema:
         return _schema(
             "Latent",
-            "Begins with the latents of a Wan 2.1 video, exactly as they are.",
+            "Begins with the latents of a Wan video, exactly as they are.",
             io.Latent.Input("latent", tooltip="Whole blocks, at the sampler's width and height."),
         )
 

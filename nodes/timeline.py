@@ -14,7 +14,7 @@ from .host.checks import verdict
 from .host.conditioning import host_conditioning, host_prompts, typed_text
 from .host.progress import check_cancelled
 from .host.starts import HostFrames
-from .sockets import CATEGORY
+from .sockets import DIRECTING
 
 EXAMPLE = "A fox trots through a snowy forest.\n0:12 The fox stops and looks up.\n0:30 cut: The fox asleep in its den."
 
@@ -25,7 +25,7 @@ class Timeline(io.ComfyNode):
         return io.Schema(
             node_id="RecapTimeline",
             display_name="Prompt Timeline",
-            category=CATEGORY,
+            category=DIRECTING,
             description="Several prompts in one box, each after the time at which it takes over.",
             search_aliases=["recap", "prompt schedule", "prompt travel", "storyboard"],
             inputs=[
@@ -62,7 +62,7 @@ class PromptAt(io.ComfyNode):
         return io.Schema(
             node_id="RecapPromptAt",
             display_name="Prompt At Time",
-            category=CATEGORY,
+            category=DIRECTING,
             description="Adds a prompt that takes over at a given time. Chain as many as you like.",
             search_aliases=["recap", "prompt schedule", "cut", "scene", "storyboard", "keyframe"],
             inputs=[
@@ -120,7 +120,7 @@ class Seeds(io.ComfyNode):
         return io.Schema(
             node_id="RecapSeeds",
             display_name="Several Seeds",
-            category=CATEGORY,
+            category=DIRECTING,
             description="Connect it to the sampler's seed to get a video for each seed from one queue.",
             search_aliases=["recap", "batch", "takes", "variations"],
             inputs=[io.String.Input("seeds", default="1-4", tooltip="Numbers and ranges: 1, 5, 10-12.")],

@@ -26,7 +26,7 @@ from .host.progress import Progress
 from .host.results import Results
 from .host.scorer import HostScorer, open_scorer
 from .host.videos import TempVideos, read_video
-from .sockets import CATEGORY, TraceSocket
+from .sockets import CORE, INSPECT, TraceSocket
 from .widgets import bank_input, scorer_inputs
 
 FILM = "report.mp4"
@@ -40,7 +40,7 @@ class BankVisualizer(io.ComfyNode):
         return io.Schema(
             node_id="RecapBankVisualizer",
             display_name="Bank Visualizer",
-            category=CATEGORY,
+            category=CORE,
             description="Plays a video beside its memory: which patches the novelty bank stored, where and when.",
             search_aliases=["recap", "inspect memory"],
             inputs=[
@@ -92,7 +92,7 @@ class TraceVideo(io.ComfyNode):
         return io.Schema(
             node_id="RecapTraceVideo",
             display_name="Trace Video",
-            category=CATEGORY,
+            category=INSPECT,
             description="Works out what a novelty bank would keep from any video, with no video model loaded.",
             search_aliases=["recap", "inspect novelty", "bank inspection"],
             inputs=[

@@ -65,7 +65,7 @@ def bank_input() -> io.Input:
         min=0.0,
         max=MAX_BANK_FRAMES,
         step=0.05,
-        tooltip="The bank's size in frames' worth of patches (1 is 1,560 at 832x480), and 0 is off. "
+        tooltip="The bank's size in latent frames' worth of patches (1 is 1,560 at 832x480), and 0 is off. "
         "In the paper, 0.25 to 4 score alike and 8 is worse.",
     )
 
@@ -92,7 +92,7 @@ def scorer_inputs() -> list[io.Input]:
             "admission",
             options=list(ADMISSIONS),
             optional=True,
-            tooltip="What enters the bank. flow is the paper's rule, and the only one tried on the real model. "
+            tooltip="What enters the bank. flow is the paper's rule. "
             "unseen keeps what the sink and the bank lack, with no weights: choose it to fill the bank with the cast, "
             "or for a subject that fades in. random, recent and dino are for comparison.",
         ),

@@ -110,15 +110,18 @@ window.actions = {
 
   /** Have every node that shows a file show `name`.mp4 or `name`.png from the input folder, as a run of it would. */
   showEverywhere(name, outputs) {
+    const files = [{ filename: `${name}.mp4`, subfolder: "", type: "input" }];
+    for (const output of Object.values(outputs)) {
+      for (const key of ["recap_video", "images"].filter((key) => output[key])) output[key] = files;
+    }
+    app.nodeOutputs = outputs;
     this.choose("LoadVideo", "file", `${name}.mp4`);
     this.choose("LoadImage", "image", `${name}.png`);
-    const files = [{ filename: `${name}.mp4`, subfolder: "", type: "input" }];
-    for (const [node, output] of Object.entries(outputs)) {
-      const key = ["recap_video", "images"].find((key) => output[key]);
-      if (key) this.announce("executed", { node, display_node: node, output: { ...output, [key]: files } });
-    }
     app.canvas.setDirty(true, true);
   },
+
+  /** Playing costs much where there is no GPU. */
+  pause: () => document.querySelectorAll("video").forEach((video) => ((video.autoplay = false), video.pause())),
 
   /** How many players have loaded a video of this name. */
   playersOf: (name) => [...document.querySelectorAll("video")].filter((v) => v.currentSrc.includes(name) && v.videoWidth).length,

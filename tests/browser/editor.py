@@ -74,7 +74,9 @@ class Editor:
         self.do("set", "LoadVideo", FILES["LoadVideo"])
 
     def queue(self):
-        return self.do("queue", PATIENCE)
+        outputs = self.do("queue", PATIENCE)
+        self.do("pause")
+        return outputs
 
     def drop(self, path):
         """Drag a file from the desktop onto an empty part of the canvas."""

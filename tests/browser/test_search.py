@@ -1,6 +1,7 @@
 import pytest
 
 from tests.browser.editor import expect
+from tests.host.workflows import TEMPLATES
 
 pytestmark = pytest.mark.host
 
@@ -25,3 +26,11 @@ def test_a_search_for_recap_finds_every_node_and_the_main_five_first(editor):
     finally:
         box.fill("")  # or frontend 1.37 logs an error as it closes
         editor.page.keyboard.press("Escape")
+
+
+def test_the_menu_and_the_templates_begin_with_what_a_newcomer_needs(editor):
+    ours = [node for kind, node in editor.server.get("/object_info").items() if "Recap" in kind]
+    first = min(node["category"] for node in ours)
+    assert {node["display_name"] for node in ours if node["category"] == first} == set(CORE)
+    templates = editor.page.evaluate("app.api.getWorkflowTemplates()")["recap-forcing"]
+    assert templates[:2] == ["Demo without downloads", "A minute from text"] and sorted(templates) == TEMPLATES
