@@ -21,7 +21,6 @@ from .host.progress import Progress
 from .host.videos import TempVideos, read_video
 from .sockets import EXPORT, RunSocket
 
-PREVIEW_INTERVAL = 0.5  # seconds
 _videos = TempVideos()
 
 
@@ -132,10 +131,10 @@ class ExportVideo(io.ComfyNode):
         interpolator = None
         if result.fps != source.fps:
             interpolator = flow_interpolator(**flow) if interp_model is None else ModelInterpolator(interp_model)
-        progress, posters = Progress(result.frame_count, PREVIEW_INTERVAL), []
+        progress, posters = Progress(result.frame_count), []
 
         def on_frames(done: int, frame: np.ndarray) -> None:
-            progress.reach(done, frame)
+            progress.reach(done)
             if done == 1:
                 posters.append(frame)
 

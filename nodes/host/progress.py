@@ -1,20 +1,15 @@
-"""Talking to the user while a node works: the progress bar, the live preview, the cancel button and notices."""
+"""Talking to the user while a node works: the progress bar, the cancel button and notices."""
 
 import logging
-import time
 from typing import Any
 
 import comfy.model_management
 import comfy.utils
-import numpy as np
-from PIL import Image
 from server import PromptServer
 
 from .errors import from_comfyui
 
 log = logging.getLogger(__name__)
-
-PREVIEW_SIDE = 512
 
 
 def check_cancelled(*_: Any, **__: Any) -> None:
@@ -30,23 +25,14 @@ def tell(message: str, title: str = "The finished part is safe") -> None:
 
 
 class Progress:
-    """Every update also checks for cancel. Frames are shown at least `pause` seconds apart."""
+    """Every update also checks for cancel. It sends no stills: newer editors keep the last in place of the result."""
 
-    def __init__(self, total: int, pause: float = 0) -> None:
-        self._bar, self._pause, self._next_preview = comfy.utils.ProgressBar(total), pause, 0.0
+    def __init__(self, total: int) -> None:
+        self._bar = comfy.utils.ProgressBar(total)
 
-    def reach(self, done: int, frame: np.ndarray | None = None) -> None:
+    def reach(self, done: int) -> None:
         check_cancelled()
-        preview = None
-        if frame is not None and time.monotonic() >= self._next_preview:
-            preview, self._next_preview = (
-                ("JPEG", Image.fromarray(frame), PREVIEW_SIDE),
-                time.monotonic() + self._pause,
-            )
-        self._bar.update_absolute(done, preview=preview)
+        self._bar.update_absolute(done)
 
     def step(self, *_: Any) -> None:
         self.reach(self._bar.current + 1)
-
-    def show(self, frame: np.ndarray) -> None:
-        self.reach(self._bar.current, frame)

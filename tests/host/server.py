@@ -29,7 +29,6 @@ class NodeError(Exception):
 class Run:
     outputs: dict = field(default_factory=dict)  # each node's UI payload
     progress: list = field(default_factory=list)  # (node, value, max)
-    previews: list = field(default_factory=list)  # encoded images
     notices: list = field(default_factory=list)
     cached: list = field(default_factory=list)
     interrupted: bool = False
@@ -121,7 +120,6 @@ class Server:
             while True:
                 message = events.recv()
                 if isinstance(message, bytes):
-                    run.previews.append(message[8:])
                     continue
                 kind, data = json.loads(message)["type"], json.loads(message)["data"]
                 if kind == "progress":

@@ -74,7 +74,7 @@ def test_upscaling_equals_the_stock_nodes_on_the_whole_batch(server, source, tmp
     run, result = save(server, graph, ["ours", 0])
     expected = ours(tmp_path / "v.mp4", to_frames(server.value(graph, ["stock", 0])))
     assert np.array_equal(np.stack(list(VideoReader(result))), np.stack(list(expected)))
-    assert {total for node, _, total in run.progress if node == "ours"} == {20} and run.previews
+    assert {total for node, _, total in run.progress if node == "ours"} == {20}
     assert packets(result, "audio") == packets(server.file("input/numbered.mp4"), "audio")
 
 
