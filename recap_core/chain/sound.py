@@ -16,8 +16,8 @@ from av.filter import Graph
 from torch import Tensor
 
 from ..errors import RecapError
-from ..video.footage import ANY_TITLE
 from ..video.reader import VideoReader
+from ..video.track import ANY_TITLE
 
 MP4_SOUND = {"aac", "mp3", "opus", "flac", "alac", "ac3", "eac3"}  # what an MP4 takes as it is
 CODECS = {"mp4": "aac", "mov": "pcm_s24le", "wav": "pcm_s24le"}

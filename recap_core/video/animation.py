@@ -19,7 +19,7 @@ TOO_SHORT, UNTIMED = 10, 100  # milliseconds: browsers show a frame that states 
 
 
 class Animation:
-    """It offers what `Footage` does. A file of one image is a video of one frame."""
+    """It offers what a `Track` does. A file of one image is a video of one frame."""
 
     origin, turned = Fraction(0), False
 

@@ -14,7 +14,7 @@ from av.container import InputContainer
 
 from ..errors import RecapError
 from .animation import Animation, is_animation
-from .footage import Footage, open_video
+from .track import Track, open_video
 
 ROUNDING = Fraction(1, 1000)  # seconds: MKV and WebM stamp their frames no finer
 
@@ -33,7 +33,7 @@ class VideoReader:
             raise RecapError(f"There is no file at {source}.")
         self._source = source
         self.name = source.name if isinstance(source, Path) else "The video"
-        self._track = track = (Animation if is_animation(source, self.name) else Footage)(source, self.name)
+        self._track = track = (Animation if is_animation(source, self.name) else Track)(source, self.name)
         (self.width, self.height), self.stored_size = track.size, track.stored_size
         self.fps = Fraction(fps or track.rate)
         self._begin = self._next_frame_time(trim[0]) if trim[0] else Fraction(0)

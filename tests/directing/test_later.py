@@ -21,8 +21,7 @@ from recap_core.trace import Trace
 from tests import golden_cases as golden
 from tests import small_models
 from tests.directing.conftest import film
-from tests.directing.test_pins import PICTURE as IMAGE
-from tests.directing.test_pins import pin, scored
+from tests.directing.test_pins import IMAGE, pin, scored
 from tests.directing.test_reuse import A, B, C, press_run
 
 

@@ -19,11 +19,11 @@ from tests import golden_cases as golden
 from tests import small_models
 from tests.directing.conftest import film
 
-PICTURE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
+IMAGE = np.random.default_rng(0).integers(0, 256, (48, 64, 3), np.uint8)
 
 
 def pin(key="pin", patches=(5, 6), block=3):
-    tiles = torch.from_numpy(PICTURE[:16, :16]).expand(len(patches), -1, -1, -1)
+    tiles = torch.from_numpy(IMAGE[:16, :16]).expand(len(patches), -1, -1, -1)
     return Pin(golden.draw(key, 16, block, 6, 8), torch.tensor(patches), tiles)
 
 
@@ -83,25 +83,25 @@ def test_a_mask_of_any_size_or_kind_picks_the_same_patches(encoder):
     white[2:4, 2:6] = 255
     clear = np.dstack([np.zeros((48, 64, 3), np.uint8), white.repeat(8, 0).repeat(8, 1)])
     for mask in (white, clear):
-        assert pin_picture(small_models.request(), masked(PICTURE, mask), encoder).patches.tolist() == [29, 30]
+        assert pin_picture(small_models.request(), masked(IMAGE, mask), encoder).patches.tolist() == [29, 30]
     with pytest.raises(RecapError, match="nothing to pin"):
-        pin_picture(small_models.request(), masked(PICTURE, 0 * white), encoder)
+        pin_picture(small_models.request(), masked(IMAGE, 0 * white), encoder)
 
 
-def test_a_tall_picture_is_pinned_whole_and_its_margins_are_not(encoder):
-    found = pin_picture(small_models.request(), PICTURE[:, :32], encoder)
+def test_a_tall_image_is_pinned_whole_and_its_margins_are_not(encoder):
+    found = pin_picture(small_models.request(), IMAGE[:, :32], encoder)
     assert (found.patches % 12).tolist() == [1, 2, 5, 6, 9, 10]
-    assert np.array_equal(found.tiles[-1], PICTURE[32:, 16:32])
+    assert np.array_equal(found.tiles[-1], IMAGE[32:, 16:32])
 
 
 def test_what_is_carried_is_what_the_bank_held(models, tmp_path):
-    result, pictures, run = film(models, scored(pictures=33, pins=(pin(),)), tmp_path / "first")
+    result, frames, run = film(models, scored(pictures=33, pins=(pin(),)), tmp_path / "first")
     own, carried = carry_bank(run, share=0.5)
     assert torch.equal(own.latents, pin().latents) and torch.equal(carried.latents, result.latents[:, 6:])
     best = sorted(result.trace.held(2)[:6].tolist())
-    assert carried.patches.tolist() == [(frame - 6) * 12 + row * 4 + col for frame, row, col in best]
-    for tile, (frame, row, col) in zip(carried.tiles, best, strict=True):
-        assert torch.equal(tile, pictures[4 * frame, 16 * row : 16 * row + 16, 16 * col : 16 * col + 16])
+    assert carried.patches.tolist() == [(number - 6) * 12 + row * 4 + col for number, row, col in best]
+    for tile, (number, row, col) in zip(carried.tiles, best, strict=True):
+        assert torch.equal(tile, frames[4 * number, 16 * row : 16 * row + 16, 16 * col : 16 * col + 16])
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,7 @@ def test_refusals(changes, complaint):
 
 
 def test_pinning_and_carrying_on_the_command_line(recap, files, tmp_path):
-    Image.fromarray(PICTURE).save(tmp_path / "hero.png")
+    Image.fromarray(IMAGE).save(tmp_path / "hero.png")
     Image.fromarray(np.pad(np.full((16, 16), 255, np.uint8), ((16, 16), (32, 16)))).save(tmp_path / "mask.png")
     options = ("--prompt-embeds", files / "prompt.0.safetensors", "--frames", 9)
     assert "bank, which is off" in recap(*options, "--pin", "hero.png", "--bank-frames", 0, "--checkpoint", "unread.pt")
@@ -128,5 +128,5 @@ def test_pinning_and_carrying_on_the_command_line(recap, files, tmp_path):
     assert not recap(*options, "--pin", "hero.png", "mask.png", "--save-run", "a.run", "--save-trace", "a.trace")
     assert not recap(*options, "--carry-bank", "a.run", "--save-trace", "b.trace")
     first, second = (Trace.load(tmp_path / name) for name in ("a.trace", "b.trace"))
-    assert first.pinned.tolist() == [[1, 2]] and np.array_equal(first.pinned_tiles[0], PICTURE[16:32, 32:48])
+    assert first.pinned.tolist() == [[1, 2]] and np.array_equal(first.pinned_tiles[0], IMAGE[16:32, 32:48])
     assert sorted(second.pinned.tolist()) == sorted([[1, 2], *first.held(0)[:, 1:].tolist()]) and len(second.pinned) > 1

@@ -31,11 +31,11 @@ def latest_run(server):
 
 @pytest.fixture
 def example(server):
-    """A picture whose top left patch is painted in the mask editor, which stores that as transparency."""
-    picture = np.random.default_rng(0).integers(0, 256, (48, 64, 4), np.uint8)
-    picture[..., 3], picture[:16, :16, 3] = 255, 0
-    Image.fromarray(picture).save(server.file("input/example.png"))
-    return picture
+    """An image whose top left patch is painted in the mask editor, which stores that as transparency."""
+    image = np.random.default_rng(0).integers(0, 256, (48, 64, 4), np.uint8)
+    image[..., 3], image[:16, :16, 3] = 255, 0
+    Image.fromarray(image).save(server.file("input/example.png"))
+    return image
 
 
 def test_direct_with_a_timeline(server):
@@ -46,7 +46,7 @@ def test_direct_with_a_timeline(server):
     assert "takes over at 0:00.56" in notes(server, graph | {"clip": server.node("ProbeClip")})
 
 
-def test_start_from_a_picture(server, example):
+def test_start_from_an_image(server, example):
     assert "not trained to start" in notes(server, small(server, "Start from a picture", seconds=1))
 
 

@@ -34,7 +34,7 @@ def graph(server):
 
 
 def test_after_a_cancel_it_makes_the_cores_video_and_feeds_the_visualizer(server, graph, tmp_path):
-    assert server.run(change(graph, "sampler", seconds=600), cancel_at=12).interrupted  # the first chunk's end
+    assert server.run(change(graph, "sampler", seconds=600), cancel_at=12).interrupted  # the first block's end
 
     visualizer = server.node("RecapBankVisualizer", video=["sampler", 0], trace=["sampler", 1])
     run = server.run(graph | {"bank": visualizer, "mosaic": server.node("PreviewImage", images=["bank", 1])})

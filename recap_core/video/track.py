@@ -24,7 +24,7 @@ ANY_TITLE: dict[str, Any] = {"metadata_errors": "ignore"} if hasattr(InputContai
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own skip a WebM's transparency
 
 
-class Footage:
+class Track:
     """Times are in seconds from the first frame, which is at `origin` on the file's clock."""
 
     def __init__(self, source: Path | BinaryIO, name: str) -> None:
