@@ -9,7 +9,7 @@ from torch import Tensor
 from ..recap_core.errors import RecapError
 from ..recap_core.job.build import Reference
 from ..recap_core.pins import carry_bank, masked
-from ..recap_core.request import Pin
+from ..recap_core.request.inputs import Pin
 from ..recap_core.runs import Run
 from ..recap_core.timeline import parse_time
 from .host.checks import verdict

@@ -14,7 +14,8 @@ from ..recap_core.files.digests import digest
 from ..recap_core.job.build import Reference, Restyle, build_request
 from ..recap_core.memory.policy import MAX_WINDOW, MemorySettings
 from ..recap_core.presets import BACKBONES, SELF_FORCING, Backbone
-from ..recap_core.request import Pin, Tuning
+from ..recap_core.request import Tuning
+from ..recap_core.request.inputs import Pin
 from ..recap_core.vae.wan import to_vae_scale
 from .direction import Widgets, direct
 from .host.identity import model_digest, scorer_digest

@@ -1,7 +1,8 @@
 """What a user should be told about a request: the real times, and what is untried."""
 
 from .presets import SELF_FORCING
-from .request import Request, first_step
+from .request import Request
+from .request.inputs import first_step
 from .runs.head import Plan
 from .timeline import clock, timeline_of
 

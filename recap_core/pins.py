@@ -12,7 +12,8 @@ from torch import Tensor
 from .errors import RecapError, check_range
 from .geometry import PATCH
 from .presets import HeliosBackbone
-from .request import Pin, Request, scenes_of
+from .request import Request, scenes_of
+from .request.inputs import Pin
 from .runs import Run
 from .start import encode
 from .vae.wan import WanEncoder

@@ -9,7 +9,8 @@ from .helios.blocks import HeliosModels, helios_blocks
 from .model.checkpoint import check_channels
 from .novelty.admission import rule_of
 from .presets import HeliosBackbone
-from .request import Models, Past, Request, Tuning
+from .request import Models, Request, Tuning
+from .request.inputs import Past
 from .sampling.block import Block, StageHook
 from .sampling.causal import causal_blocks
 from .sampling.fit import place

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from .errors import RecapError
 from .geometry import FRAMES_PER_LATENT, frames_in, latent_frame_of
-from .request import Prompt, Request, Source
+from .request import Prompt, Request
+from .request.inputs import Source
 from .spec.video import VideoSpec
 from .vae.carry import Carry
 from .vae.tiny import MARK

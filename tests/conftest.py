@@ -9,6 +9,10 @@ from huggingface_hub.errors import LocalEntryNotFoundError
 from recap_core.dino import DINO_REPO, FILES, load_dino
 from recap_core.novelty.flow import RAFT_FILE
 
+# The models are tiny, so more threads only wait for each other. Commands that a test starts must round alike.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
 # These start ComfyUI and take many minutes, so they run only when named: pytest tests/host tests/browser
 collect_ignore = ["host", "browser"]
 

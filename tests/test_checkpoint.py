@@ -92,9 +92,12 @@ def test_a_file_that_holds_itself_opens(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "backbone", [b for b in BACKBONES.values() if isinstance(b.checkpoint, HubFile)], ids=lambda b: b.name
+    "backbone",
+    [b for b in BACKBONES.values() if isinstance(b.checkpoint, HubFile) and b.channels == 16],
+    ids=lambda b: b.name,
 )
 def test_each_published_file_serves_its_own_backbone_alone(backbone):
+    """Of those with the same tensors. A Wan 2.2 model is told by its shapes."""
     path, copies = Path(backbone.checkpoint.name), [f"{backbone.weights_key}.model."]
     for name in (path, Path(path.name), Path(f"{path.stem} (1).pt")):
         assert named_backbones(name, copies) == [backbone]

@@ -110,7 +110,7 @@ def test_bad_input_gets_one_line_and_status_2(command, tmp_path, capsys, flags, 
         ("generate --prompt=x --flow=dis --checkpoint={model} --vae={vae} --free-memory=0", "GB is free"),
         ("check --checkpoint={vae}", "is a VAE"),
         ("check --flow-weights={vae}", "not a complete RAFT"),
-        ("sweep prompts.txt --output=out --checkpoint={vae}", "is a VAE"),
+        ("sweep prompts.txt --output=out --backbone=self-forcing --checkpoint={vae}", "is a VAE"),
         ("novelty v.mp4 --save-scores=v.mp4 --overwrite", "is an input"),
     ],
 )

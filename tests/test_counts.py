@@ -36,7 +36,7 @@ def test_the_arithmetic_is_the_methods_and_no_more():
 
 def test_the_cpu_waits_only_at_the_end_of_a_block_and_launches_little():
     counts = counted(Workload(), RESIDENT, False)
-    assert set(counts.waits) == {"novelty", "collect"} and counts.waits.total() <= 4
+    assert set(counts.waits) == {"novelty", "collect"} and counts.waits.total() <= 5  # the scorer's state is one
     assert counts.calls["denoise"] <= 4 * 30 * 29
     assert counts.calls.total() <= 8000  # without Triton or a CUDA graph
 

@@ -332,6 +332,6 @@ def test_a_stopped_command_goes_on_from_its_run_alone_to_the_unbroken_video(word
         patch.setattr(Journal, "add", interrupt)
         assert run_command(*words, *flags, "--overwrite") == 130
     assert str(tmp_path / "v.partial.mp4") in caplog.text and Run.load(tmp_path / "v.run").blocks == 2
-    assert packets(tmp_path / "v.partial.mp4") == packets(tmp_path / "v.mp4")[:33]
+    assert packets(tmp_path / "v.partial.mp4") == packets(tmp_path / "v.mp4")[:66]
     assert main(["generate", "--continue", str(tmp_path / "v.run"), "--output", str(tmp_path / "again.mp4")]) == 0
     assert packets(tmp_path / "again.mp4") == packets(tmp_path / "v.mp4")

@@ -17,7 +17,8 @@ from ..model.skeleton import WanShape
 from ..model.text import fit_embeds
 from ..pins import carry_bank, masked
 from ..presets import Backbone, HeliosBackbone
-from ..request import Pin, Prompt, Request
+from ..request import Prompt, Request
+from ..request.inputs import Pin
 from ..runs import Run
 from ..spec.models import ModelSpec
 from ..spec.video import VideoSpec

@@ -12,7 +12,8 @@ from torch import Tensor
 from ..errors import RecapError, check_range
 from ..pins import pin_picture
 from ..presets import HeliosBackbone
-from ..request import Pin, Prompt, Request, check_given, check_pins
+from ..request import Prompt, Request
+from ..request.inputs import Pin, check_given, check_pins
 from ..runs import Run, with_pins
 from ..spec.video import Timed, VideoSpec, seconds_for
 from ..start import count_start, encode_opening, encode_source, start_from

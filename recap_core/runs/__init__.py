@@ -14,7 +14,8 @@ from ..files import damage_named
 from ..files.blocks import BlockRecord, KeptBlock, block_path
 from ..model.text import fit_embeds
 from ..presets import EVERY_BACKBONE
-from ..request import Past, Pin, Prompt, Request
+from ..request import Prompt, Request
+from ..request.inputs import Past, Pin
 from ..spec.models import ModelSpec
 from ..spec.video import VideoSpec, seconds_for
 from .head import HEAD, Plan, helios_facts, read_head, write_head

@@ -17,7 +17,8 @@ from ..memory import MemorySettings
 from ..model.fingerprint import Fingerprint
 from ..model.text import live_rows
 from ..presets import BACKBONES, HELIOS_VARIANTS, SELF_FORCING, Backbone, HeliosBackbone
-from ..request import Pin, Prompt, Source
+from ..request import Prompt
+from ..request.inputs import Pin, Source
 from ..spec.models import ModelSpec
 from ..spec.video import VideoSpec, seconds_for
 

@@ -19,7 +19,8 @@ from ..model.meter import AttentionMeter
 from ..model.offload import OffloadedKVCache
 from ..model.text import fit_embeds
 from ..model.transfers import download
-from ..request import Models, Prompt, Request, Tuning, first_step, pinnable
+from ..request import Models, Prompt, Request, Tuning
+from ..request.inputs import first_step, pinnable
 from ..vae.stream import DecoderStream
 from ..visual.tiles import shrunk
 from .block import Block, StageHook

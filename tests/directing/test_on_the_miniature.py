@@ -141,7 +141,7 @@ def test_a_killed_process_resumes_and_its_ball_still_returns(tmp_path, monkeypat
     (tmp_path / "a.txt").write_text(shots)
     film_it = [*COMMAND, "--timeline", "a.txt", "--frames", "141"]
     kill_after(3, [*film_it, "--output", "killed.mp4"])
-    assert 9 <= Run.load(tmp_path / "killed.run").frames < 36
+    assert 9 <= Run.load(tmp_path / "killed.run").latent_frames < 36
     assert not main([*COMMAND, "--continue", "killed.run", "--save-latents", "resumed.latent"])
     assert not main([*film_it, "--save-latents", "unbroken.latent"])
     resumed = load_latents(tmp_path / "resumed.latent")

@@ -12,7 +12,8 @@ from recap_core.generate import generate
 from recap_core.memory.policy import BASELINE, MemorySettings
 from recap_core.pins import carry_bank, masked, pin_picture
 from recap_core.presets import FRAMEWISE, LONGLIVE, SELF_FORCING
-from recap_core.request import Models, Pin, Prompt, Tuning
+from recap_core.request import Models, Prompt, Tuning
+from recap_core.request.inputs import Pin
 from recap_core.runs import with_pins
 from recap_core.trace import Trace
 from tests import golden_cases as golden

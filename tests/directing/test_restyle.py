@@ -17,7 +17,8 @@ from recap_core.memory.policy import BASELINE
 from recap_core.mini.model import load_models, prompt_embeds
 from recap_core.notes import notes
 from recap_core.presets import MINI, ONE_STEP
-from recap_core.request import Prompt, Source, first_step
+from recap_core.request import Prompt
+from recap_core.request.inputs import Source, first_step
 from recap_core.runs import Run
 from recap_core.sampling.noise import noise
 from recap_core.spec.models import FlowSpec, ModelSpec, ScorerSpec

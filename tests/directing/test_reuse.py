@@ -18,7 +18,8 @@ from recap_core.memory.policy import BASELINE
 from recap_core.notes import notes
 from recap_core.novelty.unseen import UnseenScorer
 from recap_core.presets import LONGLIVE, SELF_FORCING, TWO_STEPS
-from recap_core.request import Prompt, Source, Tuning
+from recap_core.request import Prompt, Tuning
+from recap_core.request.inputs import Source
 from recap_core.runs import HEAD, Run
 from recap_core.runs.keys import block_keys
 from recap_core.runs.store import RunStore
