@@ -31,14 +31,15 @@ MOST = 44 / 48 * len(SEEDS)
 only_measured = pytest.mark.skipif(not MEASURING, reason="a figure to compare with; set RECAP_SEEDS")
 
 
-def returns(seed, models, bank_frames=0.5):
+def returns(seed, models, bank_frames=0.5, enters=True):
     """Four scenes. The two in the middle are empty, and each cuts to other scenery, which floods the bank."""
     empty, ball, again = world.SUBJECTS[0], world.SUBJECTS[1 + seed % 2], world.SUBJECTS[2 - seed % 2]
-    story = [(0, empty), (0, ball), (1, empty), (2, empty), (0, empty), (1, empty), (2, again)]
+    story = [(0, empty if enters else ball), (0, ball), (1, empty), (2, empty), (0, empty), (1, empty), (2, again)]
     prompts = tuple(
         Prompt(embeds(world.SCENES[(seed + place) % 3], subject), MINI.time_of(n), cut=n % 2 == 1, scene=n % 2 == 0)
         for n, (place, subject) in enumerate(story)
     )
+    prompts = prompts if enters else (prompts[0], *prompts[2:])
     request = Request(prompts, frames_in(21), *MINI.size, seed, MINI, MemorySettings(bank_frames=bank_frames))
     found = Sightings.in_latents(generate(models if bank_frames else replace(models, decoder=None), request).latents)
     return found[3:6].present and found[6:18].absent and found[18:].look == found[3:6].look
@@ -54,18 +55,24 @@ def test_a_ball_from_the_first_of_four_scenes_returns_in_the_last(rule):
 
 
 @only_measured
-@pytest.mark.parametrize("rule", ["flow", "unseen"])
-def test_without_shares_it_returns_less_often(rule, monkeypatch):
-    for module in ("memory.bank", "novelty.unseen"):
-        monkeypatch.setattr(
-            f"recap_core.{module}.survivors", lambda scores, scenes, _, room: survivors(scores, scenes, 1, room)
-        )
-    assert count(f"{rule}, without shares", [returns(seed, scored_by(rule)) for seed in SEEDS]) < len(SEEDS)
+@pytest.mark.parametrize(("rule", "size"), [("flow", 0.5), ("unseen", 0.5), ("unseen", 0.25)])
+@pytest.mark.parametrize(("enters", "shares"), [(False, True), (False, False), (True, False)])
+def test_the_figures_to_compare_with(enters, shares, rule, size, monkeypatch):
+    """A ball that is there from the first frame scores less than one that enters, and so needs its share more."""
+
+    def by_score_alone(scores, scenes, begun, room):
+        return survivors(scores, scenes, 1, room)
+
+    for module in () if shares else ("memory.bank", "novelty.unseen"):
+        monkeypatch.setattr(f"recap_core.{module}.survivors", by_score_alone)
+    hits = [returns(seed, scored_by(rule), size, enters) for seed in SEEDS]
+    assert count(f"{rule}, {size}, {enters=}, {shares=}", hits) > len(SEEDS) / 2 or not shares
 
 
 @only_measured
-def test_without_a_bank_it_returns_by_chance():
-    assert count("without a bank", [returns(seed, mini(), 0) for seed in SEEDS]) <= len(SEEDS) / 3
+@pytest.mark.parametrize("enters", [False, True])
+def test_without_a_bank_it_returns_by_chance(enters):
+    assert count(f"no bank, {enters=}", [returns(seed, mini(), 0, enters) for seed in SEEDS]) <= len(SEEDS) / 3
 
 
 def directed(request, prompts, *pins):
