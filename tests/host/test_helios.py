@@ -1,13 +1,11 @@
 """The Helios nodes in a real ComfyUI."""
 
 import pytest
-import torch
 
-from recap_core.helios.generate import generate
-from recap_core.helios.model import DISTILLED, Helios
-from recap_core.helios.request import HeliosRequest
-from recap_core.novelty.flow import dis
-from recap_core.novelty.scorer import FlowScorer, NoveltySettings
+from recap_core.generate import generate
+from recap_core.job import FlowSpec, ModelSpec, ScorerSpec, VideoSpec, build_request, load_models
+from recap_core.presets import HELIOS
+from recap_core.request import Prompt
 from tests import golden_cases as golden
 from tests.host.server import NodeError
 from tests.host.workflows import change
@@ -24,7 +22,7 @@ PROMPT = golden.embeds("prompt.0", 11)
 def graph(server):
     stock_pipeline(text_dim=PROMPT.shape[-1]).save_pretrained(server.file(FOLDER))
     server.file("models/diffusers/other/model_index.json").write_text('{"_class_name": "WanPipeline"}')
-    size = {"seconds": 2, "width": 64, "height": 64}
+    size = {"seconds": 3, "width": 64, "height": 64, "seed": 240}
     return {
         "load": server.node("RecapLoadHelios", offload="on"),
         "text": server.node("ProbeConditioning", name="prompt.0"),
@@ -34,23 +32,21 @@ def graph(server):
 
 
 def test_after_a_cancel_it_makes_the_cores_video_and_feeds_the_visualizer(server, graph, tmp_path):
-    assert server.run(change(graph, "sampler", seconds=600), cancel_at=12).interrupted  # the first block's end
+    assert server.run(change(graph, "sampler", seconds=600), cancel_at=1).interrupted
+    (kept,) = (server.base / "output/recap").glob("*_seed240.partial.mp4")
 
     visualizer = server.node("RecapBankVisualizer", video=["sampler", 0], trace=["sampler", 1])
     run = server.run(graph | {"bank": visualizer, "mosaic": server.node("PreviewImage", images=["bank", 1])})
-    assert [step for step in run.progress if step[0] == "sampler"][-1] == ("sampler", 18, 18)
-    assert server.saved(run, "mosaic").is_file()
+    assert "Reused" in run.outputs["sampler"]["recap_text"][0] and server.saved(run, "mosaic").is_file()
 
-    helios = Helios(server.base / FOLDER, torch.float32)
-    request = HeliosRequest(DISTILLED, PROMPT, pictures=48, width=64, height=64)
-    generate(helios, request, tmp_path / "v.mp4", torch.device("cpu"), FlowScorer(dis, NoveltySettings()))
+    models = load_models(ModelSpec(HELIOS, server.base / FOLDER, scorer=ScorerSpec(flow=FlowSpec("dis"))))
+    generate(models, build_request(VideoSpec(HELIOS, 3, 64, 64, 240), [Prompt(PROMPT)]), tmp_path / "v.mp4")
     assert packets(server.saved(run, "save")) == packets(tmp_path / "v.mp4")
-    (kept,) = (server.base / "output").glob("helios*")
-    assert kept.name == "helios_seed0.partial.mp4" and packets(kept)[:33] == packets(tmp_path / "v.mp4")[:33]
+    assert packets(kept)[:33] == packets(tmp_path / "v.mp4")[:33]
 
 
-def test_a_timeline_is_refused_even_with_one_line(server, graph):
-    late = server.node("RecapTimeline", clip=["clip", 0], timeline="0:01 prompt.0")
+def test_a_timeline_is_refused(server, graph):
+    late = server.node("RecapTimeline", clip=["clip", 0], timeline="prompt.0\n0:01 prompt.1")
     with pytest.raises(NodeError, match="not a timeline"):
         server.run(graph | {"clip": server.node("ProbeClip"), "text": late})
 
