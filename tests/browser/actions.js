@@ -31,8 +31,8 @@ window.actions = {
   shrink(files, limits) {
     for (const loader of this.nodes("CLIPLoader")) {
       const standIn = LiteGraph.createNode("ProbeSeededEncoder");
-      app.graph.add(standIn);
       standIn.pos = [...loader.pos];
+      app.graph.add(standIn);
       for (const link of loader.outputs[0].links.map((id) => app.graph.links.get(id))) {
         standIn.connect(0, app.graph.getNodeById(link.target_id), link.target_slot);
       }
@@ -85,8 +85,8 @@ window.actions = {
 
   add(type, position, sources = {}) {
     const node = LiteGraph.createNode(type);
-    app.graph.add(node);
     node.pos = position;
+    app.graph.add(node);
     this.wire(type, sources);
   },
 
@@ -111,8 +111,9 @@ window.actions = {
   /** Have every node that shows a file show `name`.mp4 or `name`.png from the input folder, as a run of it would. */
   showEverywhere(name, outputs) {
     const files = [{ filename: `${name}.mp4`, subfolder: "", type: "input" }];
-    for (const output of Object.values(outputs)) {
+    for (const [node, output] of Object.entries(outputs)) {
       for (const key of ["recap_video", "images"].filter((key) => output[key])) output[key] = files;
+      this.announce("executed", { node, display_node: node, output }); // newer frontends heed only a running job's
     }
     app.nodeOutputs = outputs;
     this.choose("LoadVideo", "file", `${name}.mp4`);
