@@ -21,7 +21,7 @@ def view(editor, request):
     editor.open_template("A minute from text", request.node.originalname[:30])
     editor.do("set", "RecapNoveltyBank", {"flow": "dis"})
     editor.do("set", SAMPLER, {"seed": next(SEEDS), "width": 32, "height": 32})
-    editor.do("lookAt", SAMPLER, 0.7)
+    editor.do("lookAt", SAMPLER, 0.5)
     editor.do("commit")
     return editor.page.locator(".recap-sampler:visible")
 
