@@ -97,6 +97,20 @@ app.registerExtension({
 
   setup() {
     api.addEventListener("reconnected", () => restore());
+
+    // A job that is all cached can end before the reply that names it, and frontend 1.62 then drops its outputs.
+    const queuePrompt = api.queuePrompt;
+    api.queuePrompt = async function (...args) {
+      const [workflow, early] = [app.rootGraph.id, []];
+      const keep = ({ detail }) => early.push(detail);
+      api.addEventListener("executed", keep);
+      const reply = await queuePrompt.apply(this, args).finally(() => api.removeEventListener("executed", keep));
+      for (const { node: id, output } of early.filter((news) => news.prompt_id === reply.prompt_id)) {
+        const node = find(workflow, id);
+        if (panes.has(node)) show(node, output);
+      }
+      return reply;
+    };
   },
 
   nodeCreated(node) {

@@ -1,6 +1,7 @@
 """What the sampler and the run nodes show."""
 
 import re
+import uuid
 from itertools import count
 
 import pytest
@@ -89,3 +90,11 @@ def test_a_new_sampler_keeps_its_seed(editor):
     for kind in (SAMPLER, "RecapHeliosSampler"):
         editor.do("add", kind, [400, 0])
         assert editor.do("get", kind, "control_after_generate") == "fixed"
+
+
+def test_a_run_that_is_all_cached_shows_its_video_in_a_new_tab(editor, view):
+    editor.queue()
+    editor.do("open", editor.do("workflow") | {"id": str(uuid.uuid4())}, "Cached")
+    expect(view).to_contain_text("The video plays here")
+    editor.queue()
+    expect(view).to_contain_text(f"_seed{editor.do('get', SAMPLER, 'seed')}.mp4")
