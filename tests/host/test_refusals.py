@@ -18,7 +18,7 @@ pytestmark = pytest.mark.host
     [
         ("RecapAutoregressiveSampler", {"width": 833, "height": 481}, "Use 832x480"),
         ("RecapAutoregressiveSampler", {"width": 8192}, "between 16 and 4096"),
-        ("RecapHeliosSampler", {"width": 833}, "Helios needs sides"),
+        ("RecapHeliosSampler", {"width": 833}, "multiples of 64"),
         ("RecapTimeline", {"timeline": "A fox\n0:75 runs"}, "Line 2 of the timeline"),
         ("RecapPromptAt", {"time": "soon"}, "is not a time"),
         ("RecapContinueRun", {"branch_at": "../x"}, "is not a time"),

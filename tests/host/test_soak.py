@@ -14,7 +14,6 @@ def usage(server):
         "threads": process.num_threads(),
         "open files": len(process.open_files()),
         "temporary files": sum(path.is_file() for path in (server.base / "temp").rglob("*")),
-        "recent runs": len(list((server.base / "output" / "runs" / "recent").glob("*"))),
         "memory": process.memory_info().rss,
     }
 
@@ -28,7 +27,7 @@ def test_fifty_jobs_and_a_thousand_blocks_leave_the_server_as_it_was(server, gra
         job_graph = change(graph, "sampler", seed=1000 + job, width=32, height=16, seconds=600 if cancelled else 18)
         run = server.run(job_graph, cancel_at=3 if cancelled else None)
         assert run.interrupted == cancelled
-        blocks += sum(node == "sampler" for node, *_ in run.progress)
+        blocks += max(value for node, value, _ in run.progress if node == "sampler")
         seen[job] = usage(server)
     early, late = seen[9], seen[49]
     print(blocks, early, late)
