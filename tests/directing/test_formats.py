@@ -1,4 +1,4 @@
-"""Files that version 1 wrote must always open, and mean the same. Never write the samples again."""
+"""Files that a release wrote must always open, and mean the same. Never write the samples again."""
 
 import json
 import shutil
@@ -29,6 +29,15 @@ def test_a_run_that_stopped_goes_on_to_the_latents_and_trace_of_the_whole(models
     assert golden.distance(result.latents, load_latents(SAMPLES / "v1.latent")) < golden.TOLERANCE
     assert torch.equal(result.trace.held(1), whole.held(1))
     assert sum(len(pin.patches) for pin in carry_bank(run)) == 1 + len(whole.held(1))
+
+
+def test_a_run_of_version_2_goes_on_with_its_scene_seed_and_source(models):
+    run = Run.load(SAMPLES / "v2.run")
+    assert (run.blocks, run.video.frames, run.source.strength) == (2, 33, 0.5)
+    assert [(p.text, p.scene, p.seed) for p in run.prompts] == [("A fox.", False, None), ("Its den.", True, 5)]
+    assert all(block.carries and block.clip_frames for block in run.kept)
+    whole = load_latents(SAMPLES / "v2.latent")
+    assert golden.distance(generate(models, run.resume()).latents, whole) < golden.TOLERANCE
 
 
 def test_a_trace():
