@@ -60,6 +60,8 @@ def test_a_saved_video_dropped_on_a_fresh_page_makes_the_same_video(editor):
     editor.do("set", "RecapAutoregressiveSampler", {"seed": 32})  # which also clears the host's cache
     other = saved_videos(editor, editor.queue())
     editor.load()
+    editor.open_blank("Drop")
+    editor.do("lookAt", "LoadVideo", 0.3)
     editor.drop(first)
     editor.page.wait_for_function("actions.nodes('RecapAutoregressiveSampler')[0]?.widgets.some((w) => w.value === 31)")
     assert editor.do("prompt") == prompt
