@@ -34,9 +34,9 @@ def test_the_player_outlasts_a_reload_and_a_restart_and_says_when_its_files_are_
     expect(view.locator("small")).to_contain_text("of 60 patches")
     held = view.locator("small").text_content()
 
+    page.goto("about:blank")  # an open page would log the lost connection
     server.stop()
     server.start()
-    editor.errors.clear()  # of the lost connection
     editor.load()
     expect(view.locator("small")).to_have_text(held)
     view.get_by_role("slider").fill("0")
@@ -47,4 +47,4 @@ def test_the_player_outlasts_a_reload_and_a_restart_and_says_when_its_files_are_
     editor.load()
     expect(view).to_contain_text("files are gone")
     editor.open_blank("After")
-    editor.errors = [error for error in editor.errors if not re.search("404.*report.json|WebSocket|ERR_CONN", error)]
+    editor.errors = [error for error in editor.errors if not re.search("404.*report.json", error)]
