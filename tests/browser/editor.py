@@ -56,7 +56,8 @@ class Editor:
     def load(self):
         self.page.goto(self.server.url)
         ready = "window.app?.extensionManager?.workflow?.activeWorkflow && app.api.clientId"
-        self.page.wait_for_function(ready, polling=200)
+        restored = "!app.extensionManager.spinner"  # until then, the last visit's tabs may replace what is opened
+        self.page.wait_for_function(f"{ready} && {restored}", polling=200)
 
     def do(self, action, *arguments):
         """Call a function of `actions.js`."""
