@@ -70,16 +70,28 @@ def levels(frame):
 def test_masters_hold_ten_bits_of_bt709(tmp_path, kind, name, pixels):
     colours = torch.tensor([[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1], [0, 0, 0]])[:, None, None]
     ramp = torch.linspace(0.5, 0.5 + 32 / 876, 64)[:, None]
-    source = Source(64, 64, Fraction(24), 6, lambda: [part.expand(64, 64, 3) for part in (*colours, ramp)])
-    export(source, tmp_path / name, Result.of(source), kind, metadata=TAGS)
-    with av.open(tmp_path / name) as container:
-        codec, frames = container.streams.video[0].codec_context, list(container.decode(video=0))
-        assert (codec.colorspace, codec.color_primaries, codec.color_trc, frames[0].color_range) == (1, 1, 1, 1)
+    frames = []
+    for part in (*colours, ramp):  # a file each, since x265 loses a few levels where it predicts one from another
+        source = Source(64, 64, Fraction(24), 1, lambda part=part: [part.expand(64, 64, 3)])
+        export(source, tmp_path / name, Result.of(source), kind, metadata=TAGS, overwrite=True)
+        with av.open(tmp_path / name) as container:
+            codec, (frame,) = container.streams.video[0].codec_context, container.decode(video=0)
+            assert (codec.colorspace, codec.color_primaries, codec.color_trc, frame.color_range) == (1, 1, 1, 1)
+        frames.append(frame)
     coded = [[np.frombuffer(plane, np.uint16)[0] for plane in frame.planes] for frame in frames[:5]]
     standard = [[250, 409, 960], [691, 167, 105], [127, 960, 471], [940, 512, 512], [64, 512, 512]]
     assert frames[0].format.name == pixels and np.abs(np.array(coded, int) - standard).max() <= 1
     assert len(np.unique(levels(frames[5]))) > 24  # 8 bits have 9 levels here
     assert tags(tmp_path / name) == TAGS
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize("kind", ["h264", "h265", "prores"])
+def test_the_shortest_videos_are_written_whole(tmp_path, kind, count):
+    frames = numbered(count, 64, 64)
+    path = write(ours(tmp_path / "v.mp4", frames), tmp_path / "short", kind)
+    with av.open(path) as container:
+        assert [frame.time for frame in container.decode(video=0)] == [number / 16 for number in range(count)]
 
 
 def test_pngs_are_exact_and_come_with_the_workflow_and_the_sound(tmp_path):

@@ -96,8 +96,10 @@ class Encoder:
         self.frame_count += 1
 
     def flush(self) -> None:
-        if self.frame_count:
-            self._container.mux(self._stream.encode())
+        for packet in self._stream.encode() if self.frame_count else ():
+            if self.frame_count < 3:  # none is reordered, and x265 leaves their decoding times uninitialised
+                packet.dts = packet.pts
+            self._container.mux(packet)
 
     def _open_converter(self, model: av.VideoFrame) -> Graph:
         """Filters, because ProRes takes its colour tags from each frame, which older PyAV cannot set."""
