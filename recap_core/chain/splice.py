@@ -37,9 +37,7 @@ def can_copy(video: VideoReader) -> bool:
             return False
         if video.turned or first.interlaced_frame or (first.width, first.height) != (video.width, video.height):
             return False
-    with video.open() as source:
-        packets = (packet for packet in source.demux(video=0) if packet.size)
-        times = [(_number(video, packet, packet.pts), _number(video, packet, packet.dts)) for packet in packets]
+    times = [(_number(video, packet, packet.pts), _number(video, packet, packet.dts)) for packet in _packets(video)]
     shown, decoded = zip(*times, strict=True)
     return sorted(shown) == list(range(video.frame_count)) and len(set(decoded)) == len(decoded)
 
