@@ -1,4 +1,4 @@
-"""Our streaming decoder from the host's VAE, whose weights are no longer in the precision of their file."""
+"""Our streaming decoder from the host's VAE, whose weights the host has cast from their file's precision."""
 
 from typing import Any
 

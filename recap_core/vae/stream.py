@@ -24,7 +24,7 @@ def build_decoder(
     name: str = "The VAE",
     light: bool | None = None,
 ) -> Decoder:
-    """`light` says which kind a tiny decoder is, for weights that are no longer in their file's precision."""
+    """`light` says which kind a tiny decoder is, for weights that were cast from their file's precision."""
     if MARK in weights:
         return build_tiny_decoder(weights, device, dtype, name, light)
     return build_wan_half(WanDecoder, weights, device, dtype, name)
