@@ -16,9 +16,9 @@ from safetensors.torch import save_file
 
 from recap_core.bench.report import SMALL_CARD
 from recap_core.bench.workload import Workload, random_raft, random_weights
-from recap_core.files import write_json
 from recap_core.model.skeleton import WanShape, WanSkeleton
 from recap_core.novelty.flow import RAFT_FILE
+from recap_core.paths import write_json
 from recap_core.vae.tiny import TinyDecoder
 from recap_core.vae.wan import WanDecoder, WanEncoder
 from tests.host.server import Server

@@ -15,12 +15,12 @@ from comfy_execution.graph_utils import is_link
 from ..recap_core.chain.append import appending
 from ..recap_core.chain.images import FrameRange
 from ..recap_core.chain.pieces import Pieces
-from ..recap_core.chain.rates import MAX_FPS, RATE_TOLERANCE, exact_rate
 from ..recap_core.chain.sound import Sound
 from ..recap_core.errors import RecapError
-from ..recap_core.files.names import PARTIAL, free_names
 from ..recap_core.geometry import FPS
+from ..recap_core.paths import PARTIAL, free_names
 from ..recap_core.video.reader import VideoReader
+from ..recap_core.video.timing import MAX_FPS, RATE_TOLERANCE, exact_rate
 from .host.loop import Loop, ask_for, link_name, upstream
 from .host.progress import Progress, check_cancelled, tell
 from .host.videos import TempVideos, read_video

@@ -4,16 +4,17 @@ from contextlib import nullcontext
 from fractions import Fraction
 from typing import Any
 
-import numpy as np
 import torch
 from comfy_api.latest import InputImpl, io, ui
 from comfy_execution.graph_utils import ExecutionBlocker
 
-from ..recap_core.chain.export import FORMATS, SUFFIXES, Result, export
-from ..recap_core.chain.rates import MAX_FPS
+from ..recap_core.chain.export import FORMATS, SUFFIXES, export
+from ..recap_core.chain.models import enhanced
 from ..recap_core.chain.sound import Sound
-from ..recap_core.chain.source import Source
+from ..recap_core.chain.source import Result, Source
 from ..recap_core.errors import RecapError
+from ..recap_core.video.reader import VideoReader
+from ..recap_core.video.timing import MAX_FPS
 from .host.enhancers import ModelInterpolator, decoded_run, flow_interpolator, host_upscaler
 from .host.flow import flow_inputs
 from .host.outputs import listing, numbered_output, workflow_tags
@@ -131,31 +132,23 @@ class ExportVideo(io.ComfyNode):
         interpolator = None
         if result.fps != source.fps:
             interpolator = flow_interpolator(**flow) if interp_model is None else ModelInterpolator(interp_model)
-        progress, posters = Progress(result.frame_count), []
-
-        def on_frames(done: int, frame: np.ndarray) -> None:
-            progress.reach(done)
-            if done == 1:
-                posters.append(frame)
-
         saved = numbered_output(prefix, suffix, result.width, result.height) if prefix else None
         with nullcontext((saved, InputImpl.VideoFromFile(str(saved)))) if saved else _videos.new() as (path, made):
             export(
-                source,
+                enhanced(source, result, upscaler, interpolator),
                 path,
                 result,
                 format,
-                upscaler=upscaler,
-                interpolator=interpolator,
                 sound=sound,
                 metadata=workflow_tags(cls.hidden),
-                on_frames=on_frames,
+                on_frames=Progress(result.frame_count).reach,
             )
         if saved is None:
             return io.NodeOutput(made)
         if suffix == ".mp4":
             return io.NodeOutput(made, ui={"images": [listing(saved)], "animated": (True,)})
-        poster = ui.PreviewImage(torch.from_numpy(posters[0])[None] / 255).as_dict()  # no browser plays these
+        first = next(iter(VideoReader(saved if suffix else min(saved.glob("*.png")))))
+        poster = ui.PreviewImage(torch.from_numpy(first)[None] / 255).as_dict()  # no browser plays these
         made = made if suffix else ExecutionBlocker("Export Video gives no video when its format is png.")
         return io.NodeOutput(made, ui=poster | {"files": [listing(saved)]})
 

@@ -5,7 +5,7 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..recap_core.errors import RecapError
-from ..recap_core.files.names import RUN, free_names
+from ..recap_core.paths import RUN, free_names
 from ..recap_core.runs import Run
 from ..recap_core.timeline import parse_time
 from .host.checks import verdict

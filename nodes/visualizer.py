@@ -14,7 +14,7 @@ from comfy_api.latest import io
 from ..recap_core.errors import RecapError, check_range
 from ..recap_core.geometry import FPS, MAX_SECONDS
 from ..recap_core.memory.policy import MAX_BANK_FRAMES
-from ..recap_core.novelty.flow import RAFT_ITERATIONS
+from ..recap_core.novelty.flow_spec import RAFT_ITERATIONS
 from ..recap_core.trace import Trace
 from ..recap_core.video.reader import VideoReader
 from ..recap_core.video.writer import VideoWriter

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from .errors import RecapError, require
 from .files import check_finite
-from .files.names import typed_path
 from .hub import HubFile
+from .paths import typed_path
 
 DINO_REPO = "facebook/dinov2-small"
 DINO_PATCH = 14

@@ -1,5 +1,6 @@
 """The error that users are meant to read."""
 
+from collections.abc import Collection
 from importlib import import_module
 from types import ModuleType
 
@@ -37,3 +38,8 @@ def check_range(name: str, value: float, low: float, high: float) -> None:
     """Refuse a value outside `low..high`, and NaN."""
     if not low <= value <= high:
         raise RecapError(f"{name} must be between {low} and {high}, not {value}.")
+
+
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise RecapError(f"There is no {name} named {value!r}. Choose from {', '.join(choices)}.")

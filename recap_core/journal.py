@@ -13,9 +13,9 @@ from torch import Tensor
 
 from .errors import RecapError
 from .files.blocks import BlockRecord, Clip, KeptBlock, block_path
-from .files.names import PARTIAL, RUN, free_names
 from .geometry import FRAMES_PER_LATENT
 from .novelty.admission import rule_of
+from .paths import PARTIAL, RUN, free_names
 from .presets import Backbone
 from .request import Request
 from .rollout import AnyModels

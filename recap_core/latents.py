@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from .errors import RecapError
-from .files import atomic, read_tensor
+from .files import read_tensor
+from .paths import atomic
 from .vae.scale import STATISTICS
 from .vae.wan import to_model_scale, to_vae_scale
 

@@ -64,6 +64,11 @@ class Backbone:
         return False
 
     @property
+    def decodes_blocks_apart(self) -> bool:
+        """Whether the decoder starts afresh at each block."""
+        return False
+
+    @property
     def block_seconds(self) -> float:
         return self.time_of(2) - self.time_of(1)
 
@@ -124,6 +129,10 @@ class HeliosBackbone(Backbone):
     @property
     def side_step(self) -> int:
         return 64  # its first stage works at a quarter of the size
+
+    @property
+    def decodes_blocks_apart(self) -> bool:
+        return True
 
     def with_settings(self, steps: int | None, guidance: float | None) -> "HeliosBackbone":
         """None keeps what it has."""

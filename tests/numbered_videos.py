@@ -32,7 +32,7 @@ def foreign(path, frames, codec="libx264", fps=16, sound=None, start=0, stamps=N
     """A file as another program writes it. Its sound is silent but for a beep from 0.5 s to 0.75 s."""
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate=fps, options={"g": "8"} | options)
-        stream.height, stream.width = frames.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
         if sound:
             track = container.add_stream(sound, rate=RATE, layout="mono")
             time = np.arange(round(RATE * len(frames) / fps)) / RATE

@@ -179,7 +179,7 @@ def with_sound(path, codec, rate, seconds=1, spoil=False):
     """16 frames a second, and noise for sound."""
     with av.open(path, "w") as container:
         stream, track = container.add_stream("mpeg4", rate=16), container.add_stream(codec, rate=rate, layout="mono")
-        stream.height, stream.width, track.bit_rate = 32, 48, 4 * rate
+        stream.codec_context.height, stream.codec_context.width, track.codec_context.bit_rate = 32, 48, 4 * rate
         wave = np.random.default_rng(0).uniform(-0.5, 0.5, (1, rate * seconds)).astype(np.float32)
         samples = av.AudioFrame.from_ndarray(wave, format="flt", layout="mono")
         samples.sample_rate, samples.pts = rate, 0

@@ -1,7 +1,11 @@
 """Export: its formats, frame rates and sound."""
 
+import shutil
+import subprocess
+import sys
 import wave
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -11,9 +15,10 @@ from PIL import Image
 from safetensors.torch import save_file
 
 from recap_core.chain import upscale
-from recap_core.chain.export import Result, export
+from recap_core.chain.export import export
+from recap_core.chain.models import enhanced
 from recap_core.chain.sound import Sound
-from recap_core.chain.source import Source
+from recap_core.chain.source import Result, Source
 from recap_core.chain.splice import add_sound
 from recap_core.chain.upscale import Upscaler, load_upscaler
 from recap_core.cli import main
@@ -40,10 +45,10 @@ def test_a_partial_and_a_finished_video_hold_the_workflow(tmp_path):
     assert tags(tmp_path / "whole.mp4") == tags(writer.partial) == TAGS
 
 
-def write(video, path, kind="h264", fps=None, scale=1, **choices):
+def write(video, path, kind="h264", fps=None, scale=1, upscaler=None, **choices):
     source = Source.of_video(video)
-    choices = {"sound": Sound.of_video(video), "interpolator": blend} | choices
-    export(source, path, Result.of(source, fps, scale), kind, **choices)
+    result = Result.of(source, fps, scale)
+    export(enhanced(source, result, upscaler, blend), path, result, kind, **{"sound": Sound.of_video(video)} | choices)
     return path
 
 
@@ -72,7 +77,7 @@ def test_masters_hold_ten_bits_of_bt709(tmp_path, kind, name, pixels):
     ramp = torch.linspace(0.5, 0.5 + 32 / 876, 64)[:, None]
     frames = []
     for part in (*colours, ramp):  # a file each, since x265 loses a few levels where it predicts one from another
-        source = Source(64, 64, Fraction(24), 1, lambda part=part: [part.expand(64, 64, 3)])
+        source = Source(64, 64, Fraction(24), 1, lambda part=part: [part.expand(64, 64, 3).numpy()])
         export(source, tmp_path / name, Result.of(source), kind, metadata=TAGS, overwrite=True)
         with av.open(tmp_path / name) as container:
             codec, (frame,) = container.streams.video[0].codec_context, container.decode(video=0)
@@ -83,6 +88,43 @@ def test_masters_hold_ten_bits_of_bt709(tmp_path, kind, name, pixels):
     assert frames[0].format.name == pixels and np.abs(np.array(coded, int) - standard).max() <= 1
     assert len(np.unique(levels(frames[5]))) > 24  # 8 bits have 9 levels here
     assert tags(tmp_path / name) == TAGS
+
+
+def test_a_master_keeps_its_ten_bits_in_another_format(tmp_path):
+    ramp = np.linspace(0.5, 0.5 + 32 / 876, 64, dtype=np.float32)[:, None] + np.zeros((64, 64, 3), np.float32)
+    source = Source(64, 64, Fraction(24), 8, lambda: [ramp] * 8)
+    export(source, tmp_path / "master.mov", Result.of(source), "prores")
+    with av.open(write(VideoReader(tmp_path / "master.mov"), tmp_path / "v.mp4", "h265")) as container:
+        keys = [packet.is_keyframe for packet in container.demux(video=0) if packet.size]
+        container.seek(0)
+        assert np.abs(levels(next(container.decode(video=0))) - (64 + 876 * ramp[..., 0])).max() < 1.5
+    assert keys == [True] + [False] * 7  # although every frame of ProRes is a key frame
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="there is no ffmpeg on PATH")
+@pytest.mark.parametrize("scale", [1, 1.5])
+@pytest.mark.parametrize(
+    ("words", "plain"),
+    [
+        ("-pix_fmt yuv420p -colorspace bt709", True),
+        ("-pix_fmt yuv444p10le -colorspace bt709", True),
+        ("-pix_fmt yuv420p -s 1080x720", True),
+        ("-pix_fmt yuv420p", False),
+        ("-pix_fmt yuv420p -colorspace bt709 -color_range pc", False),
+        ("-pix_fmt yuv420p -colorspace bt709 -color_primaries smpte432", False),
+        ("-pix_fmt yuv420p -colorspace bt709 -vf setsar=2", False),
+        ("-pix_fmt yuv444p -colorspace bt709 -s 95x63", False),
+    ],
+)
+def test_a_file_shows_what_its_source_showed_whether_or_not_it_passes_through_rgb(tmp_path, words, plain, scale):
+    colours = "-f lavfi -i color=0xc04020:96x64:16:0.125,drawbox=0:0:48:64:0x2060d0:fill"
+    subprocess.run(["ffmpeg", "-v", "error", *colours.split(), *words.split(), tmp_path / "v.mp4"], check=True)
+    video = VideoReader(tmp_path / "v.mp4")
+    assert isinstance(next(video.planes()), av.VideoFrame) == plain
+    made = VideoReader(write(video, tmp_path / "out.mov", "prores", scale=scale))
+    assert (made.width / video.width, made.height / video.height) == pytest.approx((scale, scale), abs=0.02)
+    before, after = (next(iter(one))[8, [8, -8]].astype(int) for one in (video, made))
+    assert np.abs(before - after).max() <= 2
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])
@@ -163,7 +205,7 @@ def test_a_finished_video_takes_a_sources_sound_and_keeps_its_frames_and_tags(tm
 
 @pytest.mark.parametrize("kind", ["h264", "prores", "png"])
 def test_a_cancelled_export_leaves_nothing(tmp_path, kind):
-    def cancel(done, frame):
+    def cancel(done):
         if done == 3:
             raise KeyboardInterrupt
 
@@ -213,6 +255,17 @@ def test_the_command(folder):
     result = VideoReader(path := folder / "take.2.mp4")
     assert (result.width, result.fps, result.frame_count) == (96, 24, 24) and tags(path) == TAGS
     assert beep(path) == pytest.approx(0.5, abs=0.005) and lengths(path) == pytest.approx([1, 1], abs=0.002)
+
+
+def test_the_command_imports_torch_only_for_a_model(folder):
+    jobs = ["--audio music.wav --output a", "--scale 2 --output b.mov", "--fps 16 --format png --output c"]
+    script = f"""
+import sys
+sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+from recap_core.cli import main
+print([main(["export", "v.mp4", *job.split()]) for job in {jobs}], "torch" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("[0, 0, 0] False\n")
 
 
 @pytest.mark.parametrize(

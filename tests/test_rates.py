@@ -9,9 +9,10 @@ import torch
 
 from recap_core.chain.cuts import is_cut
 from recap_core.chain.interpolate import FlowInterpolation
-from recap_core.chain.rates import exact_rate, retimed
+from recap_core.chain.rates import retimed
 from recap_core.novelty.flow import dis
 from recap_core.video.reader import VideoReader
+from recap_core.video.timing import exact_rate
 
 by_flow = FlowInterpolation(dis, torch.device("cpu"))
 

@@ -73,8 +73,8 @@ def test_odd_sides_gain_a_line(tmp_path):
 def write_with_pyav(path, frames, stamps, pixels="yuv420p"):
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", rate=10, options={"qp": "0"})
-        stream.height, stream.width = frames.shape[1:3]
-        stream.pix_fmt = pixels
+        stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
+        stream.codec_context.pix_fmt = pixels
         for image, stamp in zip(frames, stamps, strict=True):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
             frame.pts = stamp

@@ -10,6 +10,7 @@ from comfy_extras.nodes_upscale_model import ImageUpscaleWithModel
 from torch import Tensor
 
 from ...recap_core.chain.interpolate import FlowInterpolation
+from ...recap_core.chain.models import decoded
 from ...recap_core.chain.rates import Interpolator
 from ...recap_core.chain.source import Source
 from ...recap_core.chain.upscale import Upscaler, check_rgb
@@ -26,7 +27,7 @@ FLOW_MEMORY = 2**31  # RAFT on one pair at the flow's largest size, and the look
 def decoded_run(run: Run, vae: Any) -> Source:
     patcher = helper_patcher(decoder := host_decoder(vae))
     needs = parkings(decoder, run.video.grid.latent_size, 1)[0]
-    return Source.of_run(run, decoder, lambda: load_helpers([patcher], needs.kept + needs.work))
+    return decoded(run, decoder, lambda: load_helpers([patcher], needs.kept + needs.work))
 
 
 def host_upscaler(model: Any) -> Upscaler:

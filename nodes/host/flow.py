@@ -8,8 +8,8 @@ from comfy.cli_args import args
 from comfy_api.latest import io
 
 from ...recap_core.errors import opencv
-from ...recap_core.novelty.flow import RAFT_FILE, RAFT_ITERATIONS, Flow, Raft, dis, fetch_raft, load_raft
-from ...recap_core.spec.models import MAX_FLOW_ITERATIONS, FlowSpec
+from ...recap_core.novelty.flow import RAFT_FILE, Flow, Raft, dis, fetch_raft, load_raft
+from ...recap_core.novelty.flow_spec import MAX_FLOW_ITERATIONS, RAFT_ITERATIONS, FlowSpec
 from ..sockets import OpticalFlowSocket
 from .helpers import helper_patcher
 

@@ -14,8 +14,8 @@ from server import PromptServer
 
 from ...recap_core.errors import RecapError
 from ...recap_core.files.blocks import KeptBlock
-from ...recap_core.files.names import RUN
 from ...recap_core.notes import describe
+from ...recap_core.paths import RUN
 from ...recap_core.runs import HEAD, Run, glance
 from ...recap_core.runs.store import RunStore
 from .errors import from_comfyui

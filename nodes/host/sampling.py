@@ -12,10 +12,10 @@ from comfy_api.latest import InputImpl
 
 from ...recap_core.chain.splice import add_sound
 from ...recap_core.files.digests import digest
-from ...recap_core.files.names import PARTIAL, free_names
 from ...recap_core.generate import Result, generate
 from ...recap_core.journal import Journal
 from ...recap_core.notes import notes
+from ...recap_core.paths import PARTIAL, free_names
 from ...recap_core.request import Request, Tuning
 from ...recap_core.rollout import AnyModels
 from ...recap_core.runs import HEAD, Run

@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 from torch import Tensor
 
 from ..errors import RecapError
-from ..files.names import check_free
+from ..paths import check_free
 from ..video.reader import VideoReader
+from ..video.timing import RATE_TOLERANCE, exact_rate
 from ..video.writer import VideoWriter
 from .images import OnFrames, to_frames
-from .rates import RATE_TOLERANCE, exact_rate
 from .sound import Sound, prepare_sound
 from .splice import can_splice, splice
 

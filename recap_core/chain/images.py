@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ..errors import RecapError
+from ..video.formats import NOT_A_NUMBER, to_bytes
 from ..video.reader import VideoReader
 
 BYTES_PER_PIXEL = 12
@@ -56,7 +57,7 @@ class FrameRange:
             raise RecapError(f"{self.video.name} is cut short: it has no frames from {self.start + self._reached} on.")
         images = torch.empty(len(window), self.video.height, self.video.width, 3)
         for image, frame in zip(images, self._held, strict=True):
-            image.copy_(torch.from_numpy(frame)).div_(255)
+            np.divide(frame, np.float32(255), out=image.numpy())
         return images
 
     @property
@@ -67,13 +68,10 @@ class FrameRange:
 def check_numbers(image: Tensor) -> None:
     """NaN would turn into black."""
     if image.sum(dtype=torch.float32).isnan():
-        raise RecapError("A frame holds NaN. The model that made it overflowed or is damaged: run it in float32.")
+        raise RecapError(NOT_A_NUMBER)
 
 
 def to_frames(images: Tensor) -> np.ndarray:
     """RGB bytes. Grey is spread to three channels, and alpha is dropped."""
-    frames = np.empty((*images.shape[:3], 3), np.uint8)
-    for image, frame in zip(images, torch.from_numpy(frames), strict=True):
-        check_numbers(image)
-        frame.copy_(image[..., :3].float().mul(255).clamp_(0, 255).round_())
-    return frames
+    colours = images[..., :3].detach().expand(-1, -1, -1, 3)
+    return np.stack([to_bytes(image.float().cpu().numpy()) for image in colours])

@@ -8,16 +8,19 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import av
 from av.container import InputContainer, OutputContainer
 from av.filter import Graph
-from torch import Tensor
 
 from ..errors import RecapError
+from ..video.formats import writing
 from ..video.reader import VideoReader
 from ..video.track import ANY_TITLE
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MP4_SOUND = {"aac", "mp3", "opus", "flac", "alac", "ac3", "eac3"}  # what an MP4 takes as it is
 CODECS = {"mp4": "aac", "mov": "pcm_s24le", "wav": "pcm_s24le"}
@@ -53,7 +56,7 @@ class Sound:
         return cls(path.name, partial(_decoded, lambda: av.open(str(path.absolute()), "r", **ANY_TITLE)))
 
     @classmethod
-    def of_audio(cls, waveform: Tensor, rate: int) -> "Sound":
+    def of_audio(cls, waveform: "Tensor", rate: int) -> "Sound":
         """From `[channels, samples]` floats."""
         if waveform.ndim != 2 or len(waveform) not in LAYOUTS or rate <= 0:
             raise RecapError(f"The audio is {list(waveform.shape)} at {rate} Hz. It needs 1 to 8 channels.")
@@ -81,7 +84,7 @@ def prepare_sound(sound: Sound | None, seconds: Fraction, folder: Path, kind: st
     copies: list[Any] = [sound.packets] if sound.packets and kind == "mp4" else []
     # An MP4 refuses some tracks in its own codecs too, such as MP3 below 16 kHz or one whose clock steps back.
     for opener in [*copies, nullcontext]:
-        with opener() as source:
+        with opener() as source, writing(path):
             try:
                 with av.open(str(path.absolute()), "w", format=kind) as target:
                     heard = (
@@ -90,7 +93,7 @@ def prepare_sound(sound: Sound | None, seconds: Fraction, folder: Path, kind: st
                 return path if heard else None
             except (av.FFmpegError, ValueError) as failure:
                 if isinstance(failure, OSError):
-                    raise RecapError(f"Could not write {path}: {failure}") from failure
+                    raise
                 reason = getattr(failure, "strerror", failure)
     raise RecapError(f"The sound of {sound.name} cannot be read: {reason}. Convert it to AAC, or remove it.")
 

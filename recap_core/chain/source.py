@@ -1,18 +1,16 @@
-"""What can be exported: a video file, or a run's latents."""
+"""What is exported, and what it is to become."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import islice
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from ..errors import RecapError
-from ..presets import HeliosBackbone
-from ..runs import Run
-from ..vae.stream import Decoder, DecoderStream
+from ..errors import RecapError, check_range
 from ..video.reader import VideoReader
+from ..video.timing import exact_rate
+
+MAX_SIDE = 8192
 
 
 @dataclass(frozen=True)
@@ -21,34 +19,30 @@ class Source:
     height: int
     fps: Fraction
     frame_count: int
-    frames: Callable[[], Iterable[Tensor]]  # each `[height, width, 3]`, of bytes or of floats in 0..1
-    video: VideoReader | None = None  # the file, whose packets may be copied
+    frames: Callable[[], Iterable[np.ndarray]]  # each `[height, width, 3]`, of bytes or of floats in 0..1
+    video: VideoReader | None = None  # the file, whose packets or planes may be taken as they are
 
     @classmethod
     def of_video(cls, video: VideoReader) -> "Source":
-        def frames() -> Iterator[Tensor]:
-            return map(torch.from_numpy, video)
+        return cls(video.width, video.height, video.fps, video.frame_count, lambda: video, video)
 
-        return cls(video.width, video.height, video.fps, video.frame_count, frames, video)
+
+@dataclass(frozen=True)
+class Result:
+    width: int
+    height: int
+    fps: Fraction
+    frame_count: int
 
     @classmethod
-    def of_run(cls, run: Run, decoder: Decoder, load: Callable[[], None] = lambda: None) -> "Source":
-        """Its finished part, unrounded. `load` puts the decoder on its device, and is called before each use."""
-        backbone = run.video.backbone
-        count = min(run.video.frames, backbone.frames_before(run.blocks))
-        if count < 1:
-            raise RecapError(f"{run.name} has no finished block yet. Continue it first.")
+    def of(cls, source: Source, fps: Fraction | float | None = None, scale: float = 1) -> "Result":
+        """As long as the source, to the nearest frame."""
+        check_range("The scale", scale, 0, MAX_SIDE)
+        width, height = (round(side * scale) for side in (source.width, source.height))
+        if not 2 <= min(width, height) <= max(width, height) <= MAX_SIDE:
+            raise RecapError(f"The result would be {width}x{height}; a side can be 2 to {MAX_SIDE}. Change the scale.")
+        rate = exact_rate(source.fps if fps is None else fps)
+        return cls(width, height, rate, max(1, round(source.frame_count * rate / source.fps)))
 
-        def frames() -> Iterator[Tensor]:
-            stream = None
-            for kept in run.kept:
-                for index, latents in enumerate(kept.read().latents.split(1, 1)):
-                    load()
-                    if stream is None or (index == 0 and isinstance(backbone, HeliosBackbone)):
-                        stream = DecoderStream(decoder)
-                    images = stream.floats(latents.to(next(decoder.parameters()))).cpu()
-                    if not stream.finite:
-                        raise RecapError("The VAE gave NaN or infinity. It overflowed or is damaged: use float32.")
-                    yield from images
-
-        return cls(*run.video.size, Fraction(backbone.fps), count, lambda: islice(frames(), count))
+    def is_like(self, source: Source) -> bool:
+        return (self.width, self.height, self.fps) == (source.width, source.height, source.fps)

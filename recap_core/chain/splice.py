@@ -11,8 +11,7 @@ import av
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange
 
-from ..errors import RecapError
-from ..video.formats import BT709, H264, finished_file
+from ..video.formats import BT709, H264, finished_file, writing
 from ..video.reader import VideoReader
 from .sound import Sound, copied_sound, prepare_sound
 
@@ -68,20 +67,17 @@ def sound_muxer(track: Path | None, target: OutputContainer) -> Iterator[Callabl
 def splice(parts: Sequence[VideoReader], track: Path | None, path: Path, metadata: Mapping[str, str]) -> None:
     """Write videos that `can_copy` end to end, at the last one's rate, with a track from `prepare_sound`."""
     fps, before = parts[-1].fps, 0
-    try:
-        with finished_file(path, "mp4", fps, metadata) as target:
-            with parts[-1].open() as model:
-                stream = target.add_stream_from_template(model.streams.video[0], opaque=True)
-            with sound_muxer(track, target) as advance:
-                for part in parts:
-                    for packet in _packets(part):
-                        packet.pts, packet.dts = (before + _number(part, packet, at) for at in (packet.pts, packet.dts))
-                        packet.stream, packet.time_base, packet.duration = stream, 1 / fps, 1
-                        advance(packet.dts / fps)
-                        target.mux(packet)
-                    before += part.frame_count
-    except (OSError, av.FFmpegError) as failure:
-        raise RecapError(f"Could not write {path}: {failure}") from failure
+    with writing(path), finished_file(path, "mp4", fps, metadata) as target:
+        with parts[-1].open() as model:
+            stream = target.add_stream_from_template(model.streams.video[0], opaque=True)
+        with sound_muxer(track, target) as advance:
+            for part in parts:
+                for packet in _packets(part):
+                    packet.pts, packet.dts = (before + _number(part, packet, at) for at in (packet.pts, packet.dts))
+                    packet.stream, packet.time_base, packet.duration = stream, 1 / fps, 1
+                    advance(packet.dts / fps)
+                    target.mux(packet)
+                before += part.frame_count
 
 
 def add_sound(path: Path, source: VideoReader) -> None:

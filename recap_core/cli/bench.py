@@ -11,14 +11,15 @@ from ..bench.comparisons import ram_growth
 from ..bench.report import BLOCKS_PER_MINUTE, measure
 from ..bench.timing import Stopwatch
 from ..bench.workload import Workload
-from ..devices import DTYPES, device_name, peak_ram, pick_device, pick_dtype
+from ..devices import device_name, peak_ram
 from ..errors import check_range
-from ..files import write_json
 from ..geometry import Grid
+from ..job.load import device_and_dtype
 from ..model.backends import CHOICES, choose_backend
 from ..model.skeleton import WanShape
+from ..paths import write_json
 from ..vae.wan import FULL_WIDTH
-from . import options
+from . import basics
 from .outputs import add_overwrite_option, check_outputs
 
 # On a CPU, a real block takes minutes. Two layers and a quarter of the decoder's width cut both parts
@@ -29,7 +30,7 @@ CPU_LAYERS, CPU_DECODER_WIDTH = 2, 24
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--quick", action="store_true", help="a few blocks at one size; on a CPU, a small size")
-    add("--json", type=options.path, metavar="FILE", help="also write the figures here")
+    add("--json", type=basics.path, metavar="FILE", help="also write the figures here")
     add("--size", type=_size, action="append", metavar="WxH", help="default: 832x480 and 480x272")
     add("--layers", type=int, metavar="N", help=f"default: all 30, or {CPU_LAYERS} on a CPU")
     add("--decoder-width", type=int, metavar="N", help=f"default: all {FULL_WIDTH}, or {CPU_DECODER_WIDTH} on a CPU")
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--attention", choices=CHOICES, help="that of the lossy row (default: int8 on a GPU)")
     add("--cpu-time", action="store_true", help="count processor time, which is steadier on a busy machine")
     add_overwrite_option(parser)
-    options.add_device_options(parser)
+    basics.add_device_options(parser)
 
 
 def _size(text: str) -> tuple[int, int]:
@@ -48,8 +49,7 @@ def _size(text: str) -> tuple[int, int]:
 
 
 def run(args: argparse.Namespace) -> None:
-    device = pick_device(args.device)
-    dtype = DTYPES[args.dtype] if args.dtype else pick_dtype(device)
+    device, dtype = device_and_dtype(args.device, args.dtype)
     cpu = device.type == "cpu"
     for name in ("layers", "decoder_width", "blocks"):
         if getattr(args, name) is not None:

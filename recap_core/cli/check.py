@@ -8,14 +8,14 @@ import torch
 
 from ..bench.checkup import check_run, describe_machine
 from ..errors import RecapError
-from ..files import atomic
 from ..job.build import build_request
 from ..job.load import device_and_dtype, embed_texts, load_models
 from ..model.text import read_prompts
+from ..paths import atomic
 from ..request import Prompt
 from ..spec.models import ModelSpec
 from ..spec.video import VideoSpec
-from . import options
+from . import basics, options
 from .direction import read_embeds
 from .outputs import add_overwrite_option, check_outputs
 
@@ -25,8 +25,8 @@ SECONDS = 5
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--output", type=options.path, default=Path("recap-check"), metavar="DIR", help="default: %(default)s")
-    add("--prompt-embeds", type=options.path, metavar="FILE", help="use these, and no text encoder")
+    add("--output", type=basics.path, default=Path("recap-check"), metavar="DIR", help="default: %(default)s")
+    add("--prompt-embeds", type=basics.path, metavar="FILE", help="use these, and no text encoder")
     add_overwrite_option(parser)
     options.add_model_options(parser)
     options.add_video_options(parser, SECONDS)

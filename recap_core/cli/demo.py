@@ -4,14 +4,14 @@ import argparse
 from pathlib import Path
 
 from ..errors import check_range
-from ..files import atomic
 from ..memory.policy import BASELINE, MemorySettings
 from ..mini.model import load_models
 from ..mini.panels import NOTICE, VIDEO_SIZE, contact_sheet, video_frames
 from ..mini.story import Story, Take, Verdict
+from ..paths import atomic
 from ..spec.seeds import MAX_SEED
 from ..video.writer import VideoWriter
-from .options import path
+from .basics import path
 from .outputs import add_overwrite_option, check_outputs
 
 MAX_SEEDS = 1000

@@ -26,7 +26,7 @@ from ..timeline import Cue, clock, parse_time, read_timeline
 from ..video.reader import VideoReader
 from ..video.stills import read_frames, read_image
 from . import options
-from .options import path
+from .basics import path
 
 
 def add_direction_options(parser: argparse.ArgumentParser) -> None:

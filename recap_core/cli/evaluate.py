@@ -10,11 +10,11 @@ from ..evaluate.load import NO_MODEL, MeasureSpec, load_instruments
 from ..evaluate.measure import check_size, evaluate
 from ..evaluate.report import write_report
 from ..evaluate.table import figure_table
-from ..files import write_json
+from ..paths import write_json
 from ..trace import Trace
 from ..video.reader import VideoReader
-from . import options
-from .options import path
+from . import basics, options
+from .basics import path
 from .outputs import add_overwrite_option, check_outputs
 from .progress import progress_bar
 
@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", type=path, metavar="FILE", help="every figure and curve")
     add("--html", type=path, metavar="FILE", help="a report with plots and stills, in one file")
     add_overwrite_option(parser)
-    options.add_device_options(parser, dtype=False)
-    options.add_flow_options(parser)
+    basics.add_device_options(parser, dtype=False)
+    basics.add_flow_options(parser)
     add_identity_options(parser)
 
 
@@ -50,7 +50,7 @@ def focus(args: argparse.Namespace) -> Focus:
 def measure_spec(args: argparse.Namespace) -> MeasureSpec:
     named = args.identity_model not in (None, NO_MODEL)
     identity = options.model_source(args.identity_model) if named else args.identity_model
-    return MeasureSpec(options.flow_spec(args).absolute(), identity, args.device)
+    return MeasureSpec(basics.flow_spec(args).absolute(), identity, args.device)
 
 
 def run(args: argparse.Namespace) -> None:

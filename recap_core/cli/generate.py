@@ -9,12 +9,12 @@ from pathlib import Path
 from ..chain.sound import check_sound
 from ..chain.splice import add_sound
 from ..errors import RecapError
-from ..files.names import PARTIAL, RUN, free_names
 from ..generate import generate
 from ..job.load import check_files, load_models
 from ..journal import Journal
 from ..latents import save_latents
 from ..notes import notes
+from ..paths import PARTIAL, RUN, free_names
 from ..presets import HeliosBackbone
 from ..request import Request, Tuning
 from ..rollout import AnyModels, check_models
@@ -23,8 +23,8 @@ from ..spec.models import ModelSpec
 from ..spec.seeds import parse_seeds
 from ..video.reader import VideoReader
 from . import options
+from .basics import path
 from .direction import Direction, add_direction_options
-from .options import path
 from .outputs import add_overwrite_option, check_mp4, check_outputs
 from .progress import progress_bar
 

@@ -14,18 +14,18 @@ from ..video.reader import VideoReader
 from ..video.writer import VideoWriter
 from ..visual.inspect import at_native_size, native_size, score_frames, trace_scores
 from ..visual.painter import BankPainter
-from . import options
+from . import basics, options
 from .outputs import add_overwrite_option, check_mp4, check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add, path = parser.add_argument, options.path
+    add, path = parser.add_argument, basics.path
     add("video", type=path, metavar="VIDEO")
     add("--save-scores", type=path, metavar="FILE", help="safetensors, key scores, [latent frames, rows, cols]")
     add("--save-video", type=path, metavar="FILE.mp4", help="green patches stay in the bank; amber ones leave")
     add("--bank-frames", type=float, default=MemorySettings.bank_frames, metavar="X", help="default: %(default)g")
     add_overwrite_option(parser)
-    options.add_device_options(parser, dtype=False)
+    basics.add_device_options(parser, dtype=False)
     options.add_novelty_options(parser)
 
 

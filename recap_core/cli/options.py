@@ -7,12 +7,10 @@ import argparse
 import re
 from collections.abc import Collection
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-from ..devices import DTYPES
 from ..dino import DINO_REPO
 from ..errors import RecapError, check_range
-from ..files.names import typed_path
 from ..files.own import TYPED, OwnClass, lacks_file
 from ..helios.model import backbone_of
 from ..hub import TEXT_ENCODER_REPO
@@ -23,16 +21,9 @@ from ..novelty.admission import ADMISSIONS, uses_flow
 from ..novelty.rule import Scorer
 from ..presets import EVERY_BACKBONE, Backbone, HeliosBackbone
 from ..request import Tuning
-from ..spec.models import ATTENTIONS, FLOWS, FlowSpec, ModelSpec, ScorerSpec
+from ..spec.models import ATTENTIONS, ModelSpec, ScorerSpec
 from ..spec.video import VideoSpec, seconds_for
-
-T = TypeVar("T")
-
-path = typed_path  # the type of every option that names a file
-
-
-def _or(given: T | None, default: T) -> T:
-    return default if given is None else given
+from .basics import add_device_options, add_flow_options, flow_spec, given_or, path
 
 
 def model_source(text: str) -> str:
@@ -68,26 +59,7 @@ def _named(given: str | None, stored: str, flag: str) -> str:
             f"The run was made with {stored}, a class in its maker's own Python file. A run never loads code, "
             f"so name that file again with {flag} FILE.py, if you trust it."
         )
-    return _or(given, stored)
-
-
-def add_device_options(parser: argparse.ArgumentParser, dtype: bool = True) -> None:
-    parser.add_argument("--device", help="such as cuda:1, mps or cpu (default: the GPU, if there is one)")
-    if dtype:
-        parser.add_argument("--dtype", choices=DTYPES, help="default: 16 bits on a GPU, float32 on a CPU")
-
-
-def add_flow_options(parser: argparse.ArgumentParser, default: str = FlowSpec.method) -> None:
-    add = parser.add_argument_group("optical flow").add_argument
-    add("--flow", choices=FLOWS, help=f"default: {default}; dis is weaker but needs no download")
-    add("--flow-weights", type=path, metavar="FILE", help="for raft (default: torchvision's RAFT-small)")
-    add("--flow-iterations", type=int, metavar="N", help=f"for raft (default: {FlowSpec.iterations})")
-
-
-def flow_spec(args: argparse.Namespace, base: FlowSpec | None = None) -> FlowSpec:
-    base = base or FlowSpec()
-    method = _or(args.flow, "raft" if args.flow_weights else base.method)
-    return FlowSpec(method, _or(args.flow_weights, base.weights), _or(args.flow_iterations, base.iterations))
+    return given_or(given, stored)
 
 
 def add_novelty_options(parser: argparse.ArgumentParser) -> None:
@@ -108,9 +80,9 @@ def scorer_spec(args: argparse.Namespace, base: ScorerSpec | None = None) -> Sco
     return ScorerSpec(
         _named(args.admission, base.admission, "--admission"),
         flow_spec(args, base.flow),
-        _or(args.dino, base.dino),
-        _or(args.entry_boost, base.entry_boost),
-        _or(args.every_picture, base.every_frame),
+        given_or(args.dino, base.dino),
+        given_or(args.entry_boost, base.entry_boost),
+        given_or(args.every_picture, base.every_frame),
     )
 
 
@@ -145,11 +117,11 @@ def _memory(args: argparse.Namespace, base: MemorySettings) -> MemorySettings:
         raise RecapError(f"--admission chooses what enters RECAP's bank, and the memory {policy} has none.")
     return MemorySettings(
         policy,
-        _or(args.sink_strength, base.sink_strength),
-        _or(args.bank_frames, base.bank_frames),
-        _or(args.window, base.window),
-        _or(args.sink_frames, base.sink_frames),
-        _or(args.positions, base.positions),
+        given_or(args.sink_strength, base.sink_strength),
+        given_or(args.bank_frames, base.bank_frames),
+        given_or(args.window, base.window),
+        given_or(args.sink_frames, base.sink_frames),
+        given_or(args.positions, base.positions),
     )
 
 
@@ -166,10 +138,10 @@ def add_video_options(parser: argparse.ArgumentParser, seconds: float = VideoSpe
 def video_spec(args: argparse.Namespace, backbone: Backbone, base: VideoSpec, seed: int | None = None) -> VideoSpec:
     return VideoSpec(
         backbone,
-        _or(args.seconds, base.seconds) if args.frames is None else seconds_for(args.frames, backbone),
-        _or(args.width, base.width),
-        _or(args.height, base.height),
-        _or(seed, base.seed),
+        given_or(args.seconds, base.seconds) if args.frames is None else seconds_for(args.frames, backbone),
+        given_or(args.width, base.width),
+        given_or(args.height, base.height),
+        given_or(seed, base.seed),
         _memory(args, base.memory),
     )
 
@@ -199,14 +171,14 @@ def model_spec(args: argparse.Namespace, base: ModelSpec | None = None) -> Model
         base = ModelSpec(EVERY_BACKBONE[args.backbone])
     return ModelSpec(
         _backbone(args, base.backbone),
-        _or(args.checkpoint, base.checkpoint),
-        tuple(_or(args.lora, base.loras)),
-        _or(args.vae, base.vae),
-        _or(args.text_encoder, base.text_encoder),
+        given_or(args.checkpoint, base.checkpoint),
+        tuple(given_or(args.lora, base.loras)),
+        given_or(args.vae, base.vae),
+        given_or(args.text_encoder, base.text_encoder),
         scorer_spec(args, base.scorer),
-        _or(args.fp8, base.fp8),
-        _or(args.attention, base.attention),
-        _or(args.dtype, base.dtype),
+        given_or(args.fp8, base.fp8),
+        given_or(args.attention, base.attention),
+        given_or(args.dtype, base.dtype),
         args.device,
     )
 

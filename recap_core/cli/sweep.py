@@ -20,7 +20,7 @@ from ..sweep.prompts import read_scripts
 from ..sweep.results import FILES, REPORT, Results
 from ..sweep.store import Take, plan
 from ..sweep.worker import Outcome, Worker
-from . import evaluate, options
+from . import basics, evaluate
 from .outputs import add_overwrite_option, check_outputs
 from .progress import progress_bar
 from .settings import add_setting_options, parse_settings
@@ -33,8 +33,8 @@ MOST_VIDEOS = 100_000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("prompts", type=options.path, metavar="PROMPTS", help="a text file with one on each line, or VBench's JSON")
-    add("--output", type=options.path, required=True, metavar="DIR", help="the same command again goes on from there")
+    add("prompts", type=basics.path, metavar="PROMPTS", help="a text file with one on each line, or VBench's JSON")
+    add("--output", type=basics.path, required=True, metavar="DIR", help="the same command again goes on from there")
     add("--study", choices=STUDIES, help=f"one of the paper's, on its backbone (default, with no --setting: {DEFAULT})")
     add("--setting", action="append", default=[], metavar="NAME=FLAGS", help='such as "weak=--sink-strength 2"')
     add("--seeds", default="0-4", metavar="LIST", help="such as 1,5,10-12 (default: %(default)s)")

@@ -6,7 +6,7 @@ from functools import partial
 from ..devices import pick_device
 from ..dino import DINO_REPO, load_dino
 from ..job.load import load_flow
-from ..spec.models import FlowSpec
+from ..novelty.flow_spec import FlowSpec
 from .measure import SWITCHED_OFF, Instruments, if_available
 
 NO_MODEL = "none"

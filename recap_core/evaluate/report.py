@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from ..files import atomic
+from ..paths import atomic
 from .figures import FIGURES, show
 from .measure import Evaluation
 from .plots import colour, plots

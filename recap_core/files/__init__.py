@@ -1,9 +1,7 @@
-"""Reading other people's tensor files safely, and writing our own atomically."""
+"""Reading other people's tensor files safely, and writing our own."""
 
 import json
-import os
 import pickle
-import secrets
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -17,6 +15,7 @@ import torch
 from torch import Tensor
 
 from ..errors import RecapError, is_out_of_memory
+from ..paths import atomic
 
 DAMAGE = (LookupError, TypeError, ValueError, ArithmeticError, AttributeError, RuntimeError)
 """What picking apart the contents of a damaged file raises."""
@@ -58,26 +57,6 @@ def read_tensor(path: Path, key: str) -> Tensor:
     if not isinstance(tensors.get(key), Tensor):
         raise RecapError(f"{path.name} has no tensor named {key}.")
     return tensors[key]
-
-
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` once the body has succeeded."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
-def write_json(path: Path, contents: Any) -> None:
-    with atomic(path) as scratch:
-        text = json.dumps(contents, indent=2, ensure_ascii=False) + "\n"
-        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")  # a file's name need not be UTF-8
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], kind: str, version: int, **facts: Any) -> None:

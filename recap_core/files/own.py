@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from ..errors import RecapError
-from .names import typed_path
+from ..paths import typed_path
 
 TYPED = re.compile(r"(?P<file>.+\.py)(?::(?P<name>\w+))?", re.IGNORECASE)
 _STORED = re.compile(r"\w+@[0-9a-f]{12}")

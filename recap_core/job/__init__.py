@@ -2,8 +2,9 @@
 
 from ..errors import RecapError
 from ..memory import MemorySettings
+from ..novelty.flow_spec import FlowSpec
 from ..presets import BACKBONES
-from ..spec.models import FlowSpec, ModelSpec, ScorerSpec
+from ..spec.models import ModelSpec, ScorerSpec
 from ..spec.video import VideoSpec
 from .build import Reference, Restyle, Start, build_request
 from .load import embed_texts, load_models

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..devices import DTYPES, pick_device, pick_dtype, release_memory
 from ..dino import load_dino
-from ..errors import RecapError
+from ..errors import RecapError, check_choice
 from ..files import read_tensors
 from ..helios.blocks import HeliosModels
 from ..helios.model import Helios, fetch_helios, own_text_encoder, require_diffusers
@@ -23,11 +23,12 @@ from ..model.lora import is_own_lora, read_lora
 from ..model.text import encode_prompts, read_prompts
 from ..novelty.admission import ScorerParts, open_admission
 from ..novelty.flow import Flow, Raft, dis, fetch_raft, load_raft
+from ..novelty.flow_spec import FlowSpec
 from ..novelty.scorer import NoveltySettings, ScorerMaker
 from ..presets import HeliosBackbone
 from ..request import Models
 from ..rollout import AnyModels
-from ..spec.models import FlowSpec, ModelSpec, ScorerSpec
+from ..spec.models import ModelSpec, ScorerSpec
 from ..start import build_encoder
 from ..vae.stream import Decoder, build_decoder, check_vae
 from ..vae.wan import WanEncoder
@@ -36,6 +37,8 @@ log = logging.getLogger(__name__)
 
 
 def device_and_dtype(device: str | None, dtype: str | None) -> tuple[torch.device, torch.dtype]:
+    if dtype is not None:
+        check_choice("precision", dtype, DTYPES)
     found = pick_device(device)
     return found, DTYPES[dtype] if dtype else pick_dtype(found)
 

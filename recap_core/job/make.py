@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from ..files.names import check_free
 from ..generate import Result, generate
 from ..memory import MemorySettings
+from ..paths import check_free
 from ..spec.models import ModelSpec
 from ..spec.video import VideoSpec
 from ..timeline import Cue, encode_timeline

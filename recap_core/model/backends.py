@@ -19,7 +19,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ..devices import device_name, synchronize
 from ..errors import RecapError
-from ..files import write_json
+from ..paths import write_json
 from .attention import Backend, SinkBias, attend_masked
 from .kernels.layer import merge
 from .skeleton import HEAD_DIM

@@ -10,8 +10,8 @@ from torch import Tensor
 from ..devices import free_memory
 from ..errors import RecapError, require
 from ..files import read_tensors
-from ..files.names import typed_path
 from ..hub import HubFile
+from ..paths import typed_path
 
 log = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import RecapError, opencv
-from ..files import atomic, check_finite, check_weights, read_tensors
+from ..files import check_finite, check_weights, read_tensors
 from ..hub import PATIENCE
-from .raft import RAFT_ITERATIONS as RAFT_ITERATIONS
+from ..paths import atomic
 from .raft import Raft, padded
 
 Flow = Callable[[Tensor, Tensor], Tensor]

@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from ..devices import upload
+from .flow_spec import RAFT_ITERATIONS
 from .replay import Replayed
 
-RAFT_ITERATIONS = 12
 GRAPH_BYTES = 100e6  # of correlations, which a graph keeps. With more, the device takes longer than the launches.
 
 

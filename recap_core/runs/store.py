@@ -13,7 +13,7 @@ from typing import Any
 from ..errors import RecapError
 from ..files import DAMAGE, read_facts
 from ..files.blocks import BlockRecord, KeptBlock, block_path
-from ..files.names import RUN
+from ..paths import RUN
 from .head import HEAD
 
 log = logging.getLogger(__name__)

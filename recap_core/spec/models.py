@@ -6,31 +6,14 @@ from typing import Any
 
 from ..devices import DTYPES
 from ..dino import DINO_REPO
-from ..errors import RecapError, check_range
-from ..files.names import portable_path, typed_path
+from ..errors import RecapError, check_choice
 from ..files.own import is_own
 from ..hub import TEXT_ENCODER_REPO
 from ..model.backends import CHOICES as ATTENTIONS
 from ..novelty.admission import ADMISSIONS
-from ..novelty.flow import RAFT_ITERATIONS
+from ..novelty.flow_spec import FlowSpec
+from ..paths import portable_path, typed_path
 from ..presets import SELF_FORCING, Backbone, HeliosBackbone
-
-FLOWS = ("raft", "dis")
-MAX_FLOW_ITERATIONS = 32
-
-
-@dataclass(frozen=True)
-class FlowSpec:
-    method: str = "raft"
-    weights: Path | None = None  # None: torchvision's RAFT-small
-    iterations: int = RAFT_ITERATIONS
-
-    def __post_init__(self) -> None:
-        _check_choice("flow method", self.method, FLOWS)
-        check_range("The number of flow iterations", self.iterations, 1, MAX_FLOW_ITERATIONS)
-
-    def absolute(self) -> "FlowSpec":
-        return replace(self, weights=self.weights and self.weights.absolute())
 
 
 @dataclass(frozen=True)
@@ -45,7 +28,7 @@ class ScorerSpec:
 
     def __post_init__(self) -> None:
         if not is_own(self.admission):
-            _check_choice("admission rule", self.admission, ADMISSIONS)
+            check_choice("admission rule", self.admission, ADMISSIONS)
 
 
 @dataclass(frozen=True)
@@ -64,9 +47,9 @@ class ModelSpec:
     device: str | None = None
 
     def __post_init__(self) -> None:
-        _check_choice("attention", self.attention, ATTENTIONS)
+        check_choice("attention", self.attention, ATTENTIONS)
         if self.dtype is not None:
-            _check_choice("precision", self.dtype, DTYPES)
+            check_choice("precision", self.dtype, DTYPES)
         if isinstance(self.backbone, HeliosBackbone) and (
             self.loras or self.vae or self.fp8 or self.attention != "exact"
         ):
@@ -125,8 +108,3 @@ def _stored_source(text: str | None) -> str | None:
 
 def _stored_path(text: str | None) -> Path | None:
     return typed_path(source) if (source := _stored_source(text)) else None
-
-
-def _check_choice(name: str, value: str, choices: Any) -> None:
-    if value not in choices:
-        raise RecapError(f"There is no {name} named {value!r}. Choose from {', '.join(choices)}.")

@@ -14,7 +14,7 @@ from ..evaluate.figures import CURVES, FIGURES, Curve, Findings, Missing, Value,
 from ..evaluate.plots import plots
 from ..evaluate.report import write_page
 from ..evaluate.table import align, footnotes, gaps, measured, printable
-from ..files import atomic, write_json
+from ..paths import atomic, write_json
 from .paper import ADDRESS, CREDIT, Published
 from .prompts import Script
 from .settings import Setting

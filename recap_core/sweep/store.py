@@ -13,7 +13,8 @@ from typing import Any
 
 from ..errors import RecapError
 from ..evaluate.figures import FIGURES, Findings
-from ..files import DAMAGE, atomic, write_json
+from ..files import DAMAGE
+from ..paths import atomic, write_json
 from .digests import digest
 from .prompts import Script
 from .settings import Setting

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ..errors import RecapError
 from ..evaluate.figures import Missing, Value
-from ..files import atomic, write_json
+from ..paths import atomic, write_json
 from .digests import digest
 from .prompts import Script
 from .store import Take

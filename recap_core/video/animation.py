@@ -32,7 +32,7 @@ class Animation:
         self.length = self._ends[-1]
         self.rate = steady_rate(np.array([0, *self._ends[:-1]], float), (len(stays) / self.length, 1 / min(stays)))
 
-    def timed(self, since: Fraction) -> Iterator[tuple[Callable[[], np.ndarray], Fraction]]:
+    def timed(self, since: Fraction, planes: bool) -> Iterator[tuple[Callable[[], np.ndarray], Fraction]]:
         with self._open() as stored:
             for frame, end in zip(_frames(stored), self._ends, strict=True):
                 yield lambda frame=frame: opaque(upright(frame)), end  # type: ignore[misc]

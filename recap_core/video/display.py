@@ -53,11 +53,21 @@ class Display:
             image = image.swapaxes(0, 1)
         return np.ascontiguousarray(image[:: self._down, :: self._across])
 
-    def _colours(self, frame: av.VideoFrame, width: int, height: int, converter: VideoReformatter) -> np.ndarray:
+    def is_plain(self, frame: av.VideoFrame) -> bool:
+        """Whether its planes are shown as they are, in limited-range BT.709."""
+        self._tag(frame)
+        whole = (frame.width, frame.height) == self.size and not (self.turned or frame.width % 2 or frame.height % 2)
+        ours = frame.colorspace == BT709 and frame.color_range != FULL_RANGE and self._grade is None
+        return whole and ours and frame.format.name.startswith("yuv4")
+
+    def _tag(self, frame: av.VideoFrame) -> None:
         if not self._frames_are_tagged:
             frame.colorspace, frame.color_range = self._tags
         if frame.colorspace == UNTAGGED:
             frame.colorspace = BT709 if self.first.height >= HD_HEIGHT else BT601
+
+    def _colours(self, frame: av.VideoFrame, width: int, height: int, converter: VideoReformatter) -> np.ndarray:
+        self._tag(frame)
         clear = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
         shallow, deep = ("rgba", "rgba64le") if clear else ("rgb24", "rgb48le")
         # Before version 17, PyAV ignores a file's colour matrix unless the two sides' settings differ.

@@ -10,16 +10,22 @@ import av
 import numpy as np
 from av.container import OutputContainer
 from av.filter import Graph
+from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
 from ..errors import RecapError
-from ..files import atomic
+from ..paths import atomic
 
 CRF = 14  # visually lossless: ComfyUI's Save Video copies these packets, so this is the final quality
 BT709 = 1  # FFmpeg's code for the matrix, the primaries and the transfer curve alike
 LUMA = np.array([0.2126, 0.7152, 0.0722])
 TO_YUV = np.stack([219 * LUMA, 112 * ([0, 0, 1] - LUMA) / (1 - LUMA[2]), 112 * ([1, 0, 0] - LUMA) / (1 - LUMA[0])])
 BLACK = np.array([[16], [128], [128]])
+STRIP = 32  # lines, which stay in the CPU's cache
+NOT_A_NUMBER = "A frame holds NaN. The model that made it overflowed or is damaged: run it in float32."
+
+Frame = np.ndarray | av.VideoFrame
+"""`[height, width, 3]` RGB, of bytes or of floats in 0..1, or a decoded frame that is in limited-range BT.709."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,15 @@ def open_container(
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Names the file in the error of a full disk, or of an encoder that gives up."""
+    try:
+        yield
+    except (OSError, av.FFmpegError) as failure:
+        raise RecapError(f"Could not write {path}: {failure}.") from failure
+
+
+@contextmanager
 def finished_file(path: Path, kind: str, fps: Fraction, metadata: Mapping[str, str]) -> Iterator[OutputContainer]:
     """An ordinary MP4 or MOV, which appears at `path` only when it is whole."""
     with atomic(path) as scratch, open_container(scratch, kind, fps, metadata, "faststart") as container:
@@ -64,7 +79,7 @@ def finished_file(path: Path, kind: str, fps: Fraction, metadata: Mapping[str, s
 
 
 class Encoder:
-    """Adds a video stream to a container, and takes `[height, width, 3]` RGB frames of bytes, or of floats in 0..1."""
+    """Adds a video stream to a container. Frames of another size are scaled to its own."""
 
     def __init__(self, container: OutputContainer, form: Format, width: int, height: int, fps: Fraction) -> None:
         if min(width, height) < form.least_side:
@@ -80,19 +95,22 @@ class Encoder:
             codec.codec_tag = form.tag
         if form.deep:
             codec.thread_type = "AUTO"
-        self._stream, self._pixels = stream, form.pixels
-        self._converter: Graph | None = None
+        self._stream, self._form, self._size = stream, form, (width, height)
+        self._converters: dict[tuple[int, int, str], Graph] = {}
 
-    def encode(self, frame: np.ndarray) -> None:
+    def encode(self, frame: Frame) -> None:
         """An odd side gains a copy of its last line."""
-        height, width = frame.shape[:2]
-        if height % 2 or width % 2:
-            frame = np.pad(frame, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
-        raw = _raw(frame)
-        raw.pts, raw.time_base = self.frame_count, 1 / self._fps
-        self._converter = self._converter or self._open_converter(raw)
-        self._converter.vpush(raw)
-        self._container.mux(self._stream.encode(self._converter.vpull()))
+        if isinstance(frame, np.ndarray):
+            height, width = frame.shape[:2]
+            if (width, height) == self._size and (height % 2 or width % 2):
+                frame = np.pad(frame, ((0, height % 2), (0, width % 2), (0, 0)), mode="edge")
+            frame = _raw(frame if self._form.deep else to_bytes(frame))
+        frame.pts, frame.time_base = self.frame_count, 1 / self._fps
+        frame.pict_type = PictureType.NONE  # or the encoder would repeat the choices of the source's
+        if (kind := (frame.width, frame.height, frame.format.name)) not in self._converters:
+            self._converters[kind] = self._open_converter(frame)
+        self._converters[kind].vpush(frame)
+        self._container.mux(self._stream.encode(self._converters[kind].vpull()))
         self.frame_count += 1
 
     def flush(self) -> None:
@@ -103,15 +121,30 @@ class Encoder:
 
     def _open_converter(self, model: av.VideoFrame) -> Graph:
         """Filters, because ProRes takes its colour tags from each frame, which older PyAV cannot set."""
-        graph = Graph()
+        graph, codec = Graph(), self._stream.codec_context
+        flags = "bilinear" if (model.width, model.height) == (codec.width, codec.height) else "bicubic"
+        colours = "in_color_matrix=bt709:out_color_matrix=bt709:out_range=tv"
         graph.link_nodes(
             graph.add_buffer(width=model.width, height=model.height, format=model.format, time_base=model.time_base),
-            graph.add("scale", "in_color_matrix=bt709:out_color_matrix=bt709:out_range=tv:flags=bilinear"),
-            graph.add("format", self._pixels),
+            graph.add("scale", f"{codec.width}:{codec.height}:{colours}:flags={flags}"),
+            graph.add("format", self._form.pixels),
             graph.add("setparams", "colorspace=bt709:color_primaries=bt709:color_trc=bt709:range=tv"),
             graph.add("buffersink"),
         ).configure()
         return graph
+
+
+def to_bytes(frame: np.ndarray) -> np.ndarray:
+    """Floats are rounded, and refused if they hold NaN, which would turn into black."""
+    if frame.dtype == np.uint8:
+        return frame
+    rounded = np.empty(frame.shape, np.uint8)
+    for top in range(0, len(frame), STRIP):
+        levels = frame[top : top + STRIP] * np.float32(255)
+        if np.isnan(levels.max()):
+            raise RecapError(NOT_A_NUMBER)
+        np.rint(levels.clip(0, 255, out=levels), out=rounded[top : top + STRIP], casting="unsafe")
+    return rounded
 
 
 def _raw(frame: np.ndarray) -> av.VideoFrame:

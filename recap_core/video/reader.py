@@ -7,13 +7,14 @@ from fractions import Fraction
 from itertools import repeat
 from math import ceil
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from av.container import InputContainer
 
 from ..errors import RecapError
 from .animation import Animation, is_animation
+from .formats import Frame
 from .track import Track, open_video
 
 ROUNDING = Fraction(1, 1000)  # seconds: MKV and WebM stamp their frames no finer
@@ -71,8 +72,15 @@ class VideoReader:
 
     def read(self, start: int) -> Iterator[np.ndarray]:
         """The frames from number `start` on. Decoding begins at the key frame before it."""
+        return self._read(start, planes=False)
+
+    def planes(self) -> Iterator[Frame]:
+        """For an `Encoder`. What is in BT.709 already does not pass through 8-bit RGB."""
+        return self._read(0, planes=True)
+
+    def _read(self, start: int, planes: bool) -> Iterator[Any]:
         shown, last = start, self._end if self._end < self._track.length else None
-        for draw, until in self._track.timed(self._begin + start / self.fps):
+        for draw, until in self._track.timed(self._begin + start / self.fps, planes):
             due = self._due(until if last is None else min(until, last))
             if due > shown and until > self._begin + ROUNDING:
                 yield from repeat(draw(), due - shown)

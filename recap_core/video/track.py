@@ -45,9 +45,17 @@ class Track:
         with self._open() as container:
             self._measure(container)
 
-    def timed(self, since: Fraction) -> Iterator[tuple[Callable[[], np.ndarray], Fraction]]:
-        """From `since` or earlier, a way to draw each frame, and the time at which the next one replaces it."""
+    def timed(self, since: Fraction, planes: bool) -> Iterator[tuple[Callable[[], Any], Fraction]]:
+        """From `since` or earlier, a way to draw each frame, and the time at which the next one replaces it.
+
+        With `planes`, a frame that needs no drawing stays as it was decoded.
+        """
         held, now, converter = None, Fraction(0), VideoReformatter()
+
+        def draw(frame: av.VideoFrame, pixel_aspect: Fraction | None) -> Any:
+            plain = planes and self._display.is_plain(frame)
+            return frame if plain else self._display.draw(frame, pixel_aspect, converter)
+
         for number, (frame, pixel_aspect) in enumerate(self._frames(since)):
             if self._first_stamp is None or frame.pts is None:
                 now = number / self.rate
@@ -55,7 +63,7 @@ class Track:
                 now = (frame.pts - self._first_stamp) * self._tick
             if held is not None:
                 yield held, now
-            held = partial(self._display.draw, frame, pixel_aspect, converter)
+            held = partial(draw, frame, pixel_aspect)
         if held is not None:
             yield held, now + self._last_stays
 

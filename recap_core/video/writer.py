@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -13,10 +14,10 @@ import av
 import numpy as np
 
 from ..errors import RecapError
-from ..files.names import PARTIAL, check_free, free_names
 from ..geometry import FPS
+from ..paths import PARTIAL, check_free, free_names
 from .backlog import Backlog
-from .formats import CRF, H264, Encoder, Format, finished_file, open_container
+from .formats import CRF, H264, Encoder, Format, finished_file, open_container, writing
 
 FRAGMENTS = "frag_every_frame+empty_moov+default_base_moof"
 
@@ -62,10 +63,8 @@ class VideoWriter:
         self._queue(len(frames), lambda: self._encode(frames))
 
     def _queue(self, count: int, work: Callable[[], T]) -> Future[T]:
-        try:
+        with writing(self.path):
             done = self._backlog.add(work)
-        except (OSError, av.FFmpegError) as failure:
-            raise self._unwritable(failure) from failure
         self.frame_count += count
         return done
 
@@ -82,18 +81,13 @@ class VideoWriter:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         try:
-            self._close()
-            if error is None:
-                self._publish()
-        except (OSError, av.FFmpegError) as failure:
-            if error is None:
-                raise self._unwritable(failure) from failure
+            with writing(self.path) if error is None else suppress(OSError, av.FFmpegError):
+                self._close()
+                if error is None:
+                    self._publish()
         finally:
             if not self.frame_count:
                 self.partial.unlink(missing_ok=True)
-
-    def _unwritable(self, failure: Exception) -> RecapError:
-        return RecapError(f"Could not write {self.path}: {failure}.")
 
     def _encode(self, frames: np.ndarray) -> None:
         for frame in frames:

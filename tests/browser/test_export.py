@@ -8,11 +8,11 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-import torch
 
-from recap_core.chain.export import Result, export
+from recap_core.chain.export import export
+from recap_core.chain.models import enhanced
 from recap_core.chain.sound import Sound
-from recap_core.chain.source import Source
+from recap_core.chain.source import Result, Source
 from tests.test_export import tone
 from tests.test_rates import blend
 
@@ -35,9 +35,10 @@ PLAY = """async (data) => {
 
 
 def exported(path, kind):
-    frames = [torch.tensor(colour, dtype=torch.uint8).repeat(64, 64, 1) for colour in COLOURS for _ in range(8)]
+    frames = [np.full((64, 64, 3), colour, np.uint8) for colour in COLOURS for _ in range(8)]
     source, music = Source(64, 64, Fraction(16), len(frames), lambda: frames), Sound.of_audio(tone(1), 22_050)
-    export(source, path, Result.of(source, 24), kind, interpolator=blend, sound=music)
+    result = Result.of(source, 24)
+    export(enhanced(source, result, None, blend), path, result, kind, sound=music)
     return path
 
 

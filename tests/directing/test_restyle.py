@@ -10,7 +10,7 @@ import torch
 from recap_core.cli import main
 from recap_core.errors import RecapError
 from recap_core.generate import generate
-from recap_core.job import BACKBONES, Restyle, VideoSpec, build_request, make_video
+from recap_core.job import BACKBONES, FlowSpec, ModelSpec, Restyle, ScorerSpec, VideoSpec, build_request, make_video
 from recap_core.job.build import shaped_by
 from recap_core.job.load import open_encoder
 from recap_core.memory.policy import BASELINE
@@ -21,7 +21,6 @@ from recap_core.request import Prompt
 from recap_core.request.inputs import Source, first_step
 from recap_core.runs import Run
 from recap_core.sampling.noise import noise
-from recap_core.spec.models import FlowSpec, ModelSpec, ScorerSpec
 from recap_core.video.reader import VideoReader
 from recap_core.video.writer import VideoWriter
 from tests import golden_cases as golden

@@ -1,10 +1,15 @@
-"""File names: reading one that was typed, and choosing one that harms nothing which exists."""
+"""Paths: reading one that was typed, choosing one that harms nothing, and writing to one whole or not at all."""
 
+import json
 import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
-from ..errors import RecapError
+from .errors import RecapError
 
 PARTIAL = ".partial.mp4"  # a video that is still being written
 RUN = ".run"  # a run's folder
@@ -31,3 +36,23 @@ def portable_path(path: Path) -> str:
     """A path to store: it works from any folder, and does not give away the user's name."""
     whole = path.absolute()
     return f"~/{whole.relative_to(Path.home()).as_posix()}" if whole.is_relative_to(Path.home()) else str(whole)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once the body has succeeded."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, contents: Any) -> None:
+    with atomic(path) as scratch:
+        text = json.dumps(contents, indent=2, ensure_ascii=False) + "\n"
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")  # a file's name need not be UTF-8
