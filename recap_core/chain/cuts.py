@@ -20,7 +20,7 @@ def is_cut(first: Tensor, second: Tensor) -> bool:
     shrink = min(1, (PIXELS / first.shape[:2].numel()) ** 0.5)
     size = max(1, round(first.shape[0] * shrink)), max(1, round(first.shape[1] * shrink))
     one, other = (functional.adaptive_avg_pool2d(frame[None].movedim(-1, 1), size) for frame in (first, second))
-    pair = torch.cat([one, look_up(other, in_grid_units(dis(one, other)), "bilinear")])
+    pair = torch.cat([one, look_up(other, in_grid_units(dis(one, other), *size[::-1]), "bilinear")])
     if (pair[0] - pair[1]).abs().mean(0).median() > WRONG_COLOUR:
         return True
     grey = pair.mean(1, keepdim=True)

@@ -55,10 +55,10 @@ class FrameRange:
                 on_frames(self._reached, frame)
         if self._reached < window.stop:
             raise RecapError(f"{self.video.name} is cut short: it has no frames from {self.start + self._reached} on.")
-        images = torch.empty(len(window), self.video.height, self.video.width, 3)
+        images = np.empty((len(window), self.video.height, self.video.width, 3), np.float32)  # NumPy gets huge pages
         for image, frame in zip(images, self._held, strict=True):
-            np.divide(frame, np.float32(255), out=image.numpy())
-        return images
+            np.divide(frame, np.float32(255), out=image)
+        return torch.from_numpy(images)
 
     @property
     def whole(self) -> range:

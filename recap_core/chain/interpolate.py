@@ -7,6 +7,7 @@ can see it. Motion is worked out on small copies, and only the last look-up runs
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import torch
 from torch import Tensor
@@ -37,10 +38,11 @@ class FlowInterpolation:
         """Each frame's flow to the other, and the colour error along it, at half the flow's size."""
         shrink = min(1, (FLOW_PIXELS / pair.shape[-2:].numel()) ** 0.5)
         height, width = (max(1, round(side * shrink)) for side in pair.shape[-2:])
-        small = functional.adaptive_avg_pool2d(pair, (height, width))
-        flow = in_grid_units(self.flow(small.to(self.device), small.flip(0).to(self.device)).to(small))
-        error = (small - look_up(small.flip(0), flow, "bilinear")).abs().mean(1, keepdim=True)
-        return functional.avg_pool2d(flow, 2, ceil_mode=True), functional.avg_pool2d(error, 2, ceil_mode=True)
+        small = pair if shrink == 1 else functional.adaptive_avg_pool2d(pair, (height, width))
+        flow = self.flow(small.to(self.device), small.flip(0).to(self.device)).to(small)
+        flow, small = (functional.avg_pool2d(field, 2, ceil_mode=True).contiguous() for field in (flow, small))
+        flow = in_grid_units(flow, width, height)
+        return flow, (small - look_up(small.flip(0), flow, "bilinear")).abs().mean(1, keepdim=True)
 
 
 def _between(pair: Tensor, flow: Tensor, trust: Tensor, time: float) -> Tensor:
@@ -57,9 +59,9 @@ def _between(pair: Tensor, flow: Tensor, trust: Tensor, time: float) -> Tensor:
     return first.lerp_(second, share[0]).clamp_(0, 1)
 
 
-def in_grid_units(flow: Tensor) -> Tensor:
-    """From pixels to a sampling grid's units, in which a frame is 2 wide and 2 high."""
-    return flow * flow.new_tensor([2 / flow.shape[-1], 2 / flow.shape[-2]])[:, None, None]
+def in_grid_units(flow: Tensor, width: int, height: int) -> Tensor:
+    """From the pixels of a frame of this size to a sampling grid's units, in which a frame is 2 wide and 2 high."""
+    return flow * flow.new_tensor([2 / width, 2 / height])[:, None, None]
 
 
 def _landing(flow: Tensor) -> Tensor:
@@ -80,10 +82,14 @@ def _push(values: Tensor, flow: Tensor) -> Tensor:
     height, width = values.shape[-2:]
     x, y = ((_landing(flow) + 1) * flow.new_tensor([width, height])[:, None, None] / 2 - 0.5).split(1, dim=1)
     total = torch.zeros_like(values).flatten(2)
-    for col in (x.floor(), x.floor() + 1):
-        for row in (y.floor(), y.floor() + 1):
-            inside = (col >= 0) & (col < width) & (row >= 0) & (row < height)
-            weight = (1 - (x - col).abs()) * (1 - (y - row).abs()) * inside
-            place = ((row * width + col) * inside).long().flatten(2)
-            total.scatter_add_(2, place.expand_as(total), (values * weight).flatten(2))
+    for (col, across), (row, down) in product(_neighbours(x, width), _neighbours(y, height)):
+        total.scatter_add_(2, (row * width + col).flatten(2).expand_as(total), (values * (across * down)).flatten(2))
     return total.view_as(values)
+
+
+def _neighbours(place: Tensor, side: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """The pixel on either side of each place on an axis, and its share. One outside the frame has none."""
+    lower = place.floor()
+    for pixel, share in ((lower, 1 - (place - lower)), (lower + 1, place - lower)):
+        inside = pixel.clamp(0, side - 1)
+        yield inside.long(), share * (inside == pixel)

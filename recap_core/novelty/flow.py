@@ -35,8 +35,8 @@ def dis(source: Tensor, target: Tensor) -> Tensor:
     estimator = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
 
     def grey(batch: Tensor) -> list[np.ndarray]:
-        frames = (padded(batch, least=32, multiple=1) * 255).round().byte().movedim(1, -1).contiguous().cpu()
-        return [cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames.numpy()]
+        frames = padded(batch, least=32, multiple=1).movedim(1, -1).float().contiguous().cpu()
+        return [cv2.cvtColor(cv2.convertScaleAbs(frame, alpha=255), cv2.COLOR_RGB2GRAY) for frame in frames.numpy()]
 
     flows = np.stack([estimator.calc(a, b, None) for a, b in zip(grey(source), grey(target), strict=True)])
     return torch.from_numpy(flows).movedim(-1, 1)[..., : source.shape[-2], : source.shape[-1]].to(source.device)
