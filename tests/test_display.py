@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
+from recap_core.errors import RecapError
 from recap_core.video.reader import VideoReader
 from recap_core.video.stills import read_image
 
@@ -216,6 +217,11 @@ def test_a_png_of_every_depth_keeps_its_transparency(tmp_path, depth, kind, row,
     ((clear, solid),) = read_image(path := png(tmp_path / "a.png", depth, kind, row, **chunks))
     assert clear[3] == 0 and solid.tolist() == [level, level, level, 255]
     assert next(iter(VideoReader(path)))[0, :, 0].tolist() == [128, level]
+
+
+def test_a_png_with_a_damaged_chunk_is_named(tmp_path):
+    with pytest.raises(RecapError, match=r"a\.png cannot be read as an image"):
+        read_image(png(tmp_path / "a.png", 8, 0, "33aa", pHYs="00"))
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.webp", "a.tiff"])

@@ -26,11 +26,12 @@ def open_image(source: Path | BinaryIO, name: str) -> Iterator[Image.Image]:
     try:
         with Image.open(BytesIO(source.getvalue()) if isinstance(source, BytesIO) else source) as stored:
             key = stored.info.get("transparency")
-            if stored.format == "PNG" and key and (scale := KEY_SCALES.get(str(stored.tile[0][3]))):
+            scale = KEY_SCALES.get(str(stored.tile[0][3])) if stored.format == "PNG" else None
+            if key and scale and np.max(key) * scale < 256:  # or Pillow has done so, as it does for grey from 13 on
                 scaled = (np.array(key) * scale).astype(int).tolist()
                 stored.info["transparency"] = tuple(scaled) if isinstance(key, tuple) else scaled
             yield stored
-    except (OSError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
+    except (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError) as error:
         raise RecapError(f"{name} cannot be read as an image: {error}") from error
 
 
