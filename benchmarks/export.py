@@ -18,6 +18,12 @@ from tests.host.server import Server
 
 BT709 = "-colorspace bt709 -color_primaries bt709 -color_trc bt709 -color_range tv"
 X264 = f"-c:v libx264 -crf 14 -preset veryfast -tune zerolatency {BT709}"
+PARENT = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+"""
 
 
 class Job(NamedTuple):
@@ -49,12 +55,12 @@ class Cost(NamedTuple):
 
 
 def of_process(words: list[str], folder: Path) -> Cost:
-    process = subprocess.Popen(
-        words, cwd=folder, stdout=subprocess.DEVNULL, env=os.environ | {"PYTHONPATH": str(Path.cwd())}
-    )
-    _, status, used = os.wait4(process.pid, 0)
-    assert status == 0, words
-    return Cost(used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)
+    """Through a small parent, because a child's peak counts what its parent held."""
+    environment = os.environ | {"PYTHONPATH": str(Path.cwd()), "TQDM_DISABLE": "1"}
+    seconds, kilobytes = subprocess.check_output(
+        [sys.executable, "-c", PARENT, *words], cwd=folder, env=environment
+    ).split()
+    return Cost(float(seconds), int(kilobytes) * 1024 / 1e6)
 
 
 def of_ffmpeg(words: str, folder: Path) -> Cost:
@@ -97,7 +103,7 @@ def prepare(clip: Path, folder: Path, seconds: int, size: str) -> str:
 
 
 def memory(server: Server, clip: Path, folder: Path, jobs: dict[str, Job]) -> None:
-    videos = [prepare(clip, folder, seconds, "96x64") for seconds in (18, 180)]
+    videos = [prepare(clip, folder, seconds, "416x240") for seconds in (18, 180)]
     for name, job in jobs.items():
         node = [round(of_node(server, video, job.node).megabytes) for video in videos]
         command = [round(of_command(f"{video} {job.command}", folder).megabytes) for video in videos if job.command]
@@ -105,7 +111,7 @@ def memory(server: Server, clip: Path, folder: Path, jobs: dict[str, Job]) -> No
 
 
 def speed(server: Server, clip: Path, folder: Path, jobs: dict[str, Job]) -> None:
-    video = prepare(clip, folder, 5, "832x480")
+    video = prepare(clip, folder, 20, "832x480")
     of_node(server, video, {})  # a first queue has costs of its own
     print(f"the command with only packets to copy: {of_command(video, folder).seconds:.2f} CPU s", flush=True)
     for name, job in jobs.items():

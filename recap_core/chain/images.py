@@ -55,10 +55,11 @@ class FrameRange:
                 on_frames(self._reached, frame)
         if self._reached < window.stop:
             raise RecapError(f"{self.video.name} is cut short: it has no frames from {self.start + self._reached} on.")
-        images = np.empty((len(window), self.video.height, self.video.width, 3), np.float32)  # NumPy gets huge pages
+        shape = len(window), self.video.height, self.video.width, 3
+        images = torch.from_numpy(np.empty(shape, np.float32))  # NumPy asks for huge pages, which fill faster
         for image, frame in zip(images, self._held, strict=True):
-            np.divide(frame, np.float32(255), out=image)
-        return torch.from_numpy(images)
+            image.copy_(torch.from_numpy(frame)).div_(255)
+        return images
 
     @property
     def whole(self) -> range:

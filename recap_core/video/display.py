@@ -69,7 +69,7 @@ class Display:
     def _colours(self, frame: av.VideoFrame, width: int, height: int, converter: VideoReformatter) -> np.ndarray:
         self._tag(frame)
         clear = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
-        shallow, deep = ("rgba", "rgba64le") if clear else ("rgb24", "rgb48le")
+        shallow, deep = ("rgba", "rgba64le") if clear else ("gbrp", "rgb48le")  # rgb24's bytes, in half the time
         # Before version 17, PyAV ignores a file's colour matrix unless the two sides' settings differ.
         image = converter.reformat(
             frame,
