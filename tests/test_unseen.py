@@ -6,6 +6,7 @@ import pytest
 import torch
 from safetensors.torch import load, save
 
+from recap_core.files import DAMAGE
 from recap_core.memory.bank import Bank
 from recap_core.novelty.admission import ADMISSIONS, ScorerParts, open_admission
 from recap_core.novelty.flow import dis
@@ -115,6 +116,16 @@ def test_a_restored_scorer_gives_the_same_bits(rule, seed):
         restored.restore(load(stored), block[-1])
         fired += scores.count_nonzero()
     assert fired
+
+
+@pytest.mark.parametrize("rule", ["flow", "unseen", "dino"])
+def test_a_state_of_another_shape_is_found_as_it_is_restored(rule):
+    make = open_admission(rule, ScorerParts(lambda: dis, lambda: colour_features, NoveltySettings()))
+    frames = scene("emerges", "pans", size=(64, 96), latent_frames=3)[0]
+    (scorer := make(0))(frames)
+    for name, part in scorer.state().items():
+        with pytest.raises(DAMAGE):
+            make(0).restore(scorer.state() | {name: part[..., 1:] if part.ndim else -part}, frames[-1])
 
 
 def test_flow_takes_a_new_scenes_first_latent_frame_as_given():

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from ..dino import Dino
+from ..files import check_tensor
 from ..geometry import PATCH
 from .rule import Scorer, ScorerMaker, State, last_of_each
 
@@ -42,6 +43,9 @@ class DiversityScorer(Scorer):
 
     def restore(self, state: State, last_frame: Tensor) -> None:
         self._centres, self._weights = (state[name].to(last_frame.device) for name in ("centres", "weights"))
+        features = self._dino(last_frame[None], 1, 1)[1].shape[-1]
+        check_tensor(self._centres, torch.float32, len(self._weights), features)
+        check_tensor(self._weights, torch.float32, len(self._weights))
 
     def _absorb(self, patches: Tensor) -> Tensor:
         before, ones = self._centres, torch.ones_like(patches[:, 0])
