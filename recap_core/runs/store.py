@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import time
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -15,6 +16,8 @@ from ..files import DAMAGE, read_facts
 from ..files.blocks import BlockRecord, KeptBlock, block_path
 from ..paths import RUN
 from .head import HEAD
+
+ABANDONED_AFTER = 3600  # seconds; another ComfyUI may be filling the folder
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +43,9 @@ class RunStore:
 
     def prune(self, wanted: Collection[Path]) -> None:
         """Delete the oldest runs beyond the limit. One that is wanted, or that a user has renamed, stays."""
+        for run in filter(_abandoned, self.folder.glob(f"*{RUN}")):
+            log.warning("Deleted %s, which a crash had left without its settings.", run.name)
+            shutil.rmtree(run, ignore_errors=True)
         runs = [run for run in self._runs() if _facts(run).get("stored_as") == run.name]
         files = {run: _files(run) for run in runs}
         owners = Counter(key for own in files.values() for key in own)
@@ -61,6 +67,14 @@ class RunStore:
         """Oldest first."""
         heads = sorted(self.folder.glob(f"*{RUN}/{HEAD}"), key=lambda head: head.stat().st_mtime_ns)
         return [head.parent for head in heads]
+
+
+def _abandoned(run: Path) -> bool:
+    """A run gets its head last and loses it first, so a kill can leave blocks that nothing opens."""
+    with suppress(OSError):
+        only_blocks = all(file.match("block-*.safetensors") or file.match(".*.tmp") for file in run.iterdir())
+        return only_blocks and time.time() - run.stat().st_mtime > ABANDONED_AFTER
+    return False
 
 
 def _facts(run: Path) -> dict[str, Any]:

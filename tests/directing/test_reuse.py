@@ -176,6 +176,17 @@ def test_the_oldest_runs_go_but_none_that_is_wanted_or_renamed(models, tmp_path,
     assert Run.load(tmp_path / "saved.run").blocks == 1
 
 
+def test_blocks_that_a_kill_left_without_a_head_go_once_they_are_old(tmp_path):
+    block = block_path(tmp_path, 0).name
+    for name, files, old in (("a", [block], True), ("b", [block], False), ("c", [block, "notes.txt"], True)):
+        (run := tmp_path / f"{name}.run").mkdir()
+        for file in files:
+            (run / file).touch()
+        os.utime(run, (0, 0) if old else None)
+    RunStore(tmp_path, 1e9).prune(())
+    assert sorted(run.stem for run in tmp_path.iterdir()) == ["b", "c"]
+
+
 def test_a_lines_own_seed_changes_that_shot_and_not_the_noise_of_the_next(models):
     def latents(timeline, seed=3):
         prompts = encode_timeline(parse_timeline(timeline), lambda texts: [A] * len(texts))
