@@ -77,7 +77,7 @@ class ExportVideo(io.ComfyNode):
                     step=1.0,
                     round=0.001,
                     optional=True,
-                    tooltip="Such as 24, 25, 29.97 or 60. The length stays. 0 keeps the video's rate.",
+                    tooltip="Such as 24, 25, 29.97 or 60. The length stays. 0 is the video's rate, times 'multiplier'.",
                 ),
                 io.Combo.Input(
                     "format",

@@ -24,7 +24,7 @@ def build_encoder(
     weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype, name: str = "The VAE"
 ) -> WanEncoder:
     if MARK in weights:
-        raise RecapError(f"{name} is the tiny decoder. To start from or pin images, use the full Wan VAE.")
+        raise RecapError(f"{name} is the tiny decoder. To start from or pin images, use the Wan VAE or LightVAE.")
     return build_wan_half(WanEncoder, weights, device, dtype, name)
 
 

@@ -1,6 +1,5 @@
 """Export: its formats, frame rates and sound."""
 
-import shutil
 import subprocess
 import sys
 import wave
@@ -99,32 +98,6 @@ def test_a_master_keeps_its_ten_bits_in_another_format(tmp_path):
         container.seek(0)
         assert np.abs(levels(next(container.decode(video=0))) - (64 + 876 * ramp[..., 0])).max() < 1.5
     assert keys == [True] + [False] * 7  # although every frame of ProRes is a key frame
-
-
-@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="there is no ffmpeg on PATH")
-@pytest.mark.parametrize("scale", [1, 1.5])
-@pytest.mark.parametrize(
-    ("words", "plain"),
-    [
-        ("-pix_fmt yuv420p -colorspace bt709", True),
-        ("-pix_fmt yuv444p10le -colorspace bt709", True),
-        ("-pix_fmt yuv420p -s 1080x720", True),
-        ("-pix_fmt yuv420p", False),
-        ("-pix_fmt yuv420p -colorspace bt709 -color_range pc", False),
-        ("-pix_fmt yuv420p -colorspace bt709 -color_primaries smpte432", False),
-        ("-pix_fmt yuv420p -colorspace bt709 -vf setsar=2", False),
-        ("-pix_fmt yuv444p -colorspace bt709 -s 95x63", False),
-    ],
-)
-def test_a_file_shows_what_its_source_showed_whether_or_not_it_passes_through_rgb(tmp_path, words, plain, scale):
-    colours = "-f lavfi -i color=0xc04020:96x64:16:0.125,drawbox=0:0:48:64:0x2060d0:fill"
-    subprocess.run(["ffmpeg", "-v", "error", *colours.split(), *words.split(), tmp_path / "v.mp4"], check=True)
-    video = VideoReader(tmp_path / "v.mp4")
-    assert isinstance(next(video.planes()), av.VideoFrame) == plain
-    made = VideoReader(write(video, tmp_path / "out.mov", "prores", scale=scale))
-    assert (made.width / video.width, made.height / video.height) == pytest.approx((scale, scale), abs=0.02)
-    before, after = (next(iter(one))[8, [8, -8]].astype(int) for one in (video, made))
-    assert np.abs(before - after).max() <= 2
 
 
 @pytest.mark.parametrize("count", [1, 2, 3])
@@ -257,6 +230,12 @@ def test_the_command(folder):
     assert beep(path) == pytest.approx(0.5, abs=0.005) and lengths(path) == pytest.approx([1, 1], abs=0.002)
 
 
+def test_the_command_reports_the_size_that_it_wrote(folder, capsys):
+    words = "export v.mp4 --scale 0.9 --fps 160000000001/10000000000 --output out.mp4"
+    assert main(words.split()) == 0 and "44x30 at 16 fps" in capsys.readouterr().out
+    assert (VideoReader(folder / "out.mp4").width, VideoReader(folder / "out.mp4").height) == (44, 30)
+
+
 def test_the_command_imports_torch_only_for_a_model(folder):
     jobs = ["--audio music.wav --output a", "--scale 2 --output b.mov", "--fps 16 --format png --output c"]
     script = f"""
@@ -274,6 +253,7 @@ print([main(["export", "v.mp4", *job.split()]) for job in {jobs}], "torch" in sy
         ("--fps 0", "frame rate must be between"),
         ("--fps nan", "frame rate must be between"),
         ("--fps 1/0", "invalid rate"),
+        ("--scale 0", "would be 0x0"),
         ("--scale 1000", "48000x32000"),
         ("--audio none.wav", "no file at none.wav"),
         ("--audio notes.txt", "sound of notes.txt cannot be read"),

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import av
 from av.container import InputContainer, OutputContainer
 from av.filter import Graph
+from av.stream import Disposition
 
 from ..errors import RecapError
 from ..video.formats import writing
@@ -40,17 +41,17 @@ class Sound:
 
     @classmethod
     def of_video(cls, video: VideoReader, since: Fraction = Fraction(0)) -> "Sound | None":
-        """The first track from `since` seconds on, if there is one."""
+        """The track that a player would choose, from `since` seconds on, if there is one."""
         with video.open() as source:
-            if not source.streams.audio:
+            if (track := _chosen(source)) is None:
                 return None
-            context = source.streams.audio[0].codec_context
+            context = track.codec_context
             copies = context is not None and context.codec.canonical_name in MP4_SOUND
         return cls(video.name, partial(_decoded, video.open), video.start_time + since, video.open if copies else None)
 
     @classmethod
     def of_file(cls, path: Path) -> "Sound":
-        """Music, or the first track of any file."""
+        """Music, or the sound of any file."""
         if not path.is_file():
             raise RecapError(f"There is no file at {path}.")
         return cls(path.name, partial(_decoded, lambda: av.open(str(path.absolute()), "r", **ANY_TITLE)))
@@ -106,15 +107,20 @@ def check_sound(video: VideoReader, seconds: Fraction) -> None:
 
 def copied_sound(source: InputContainer, target: OutputContainer) -> Iterator[Any]:
     """Adds a stream to `target` at once, and gives its packets."""
-    stream = target.add_stream_from_template(source.streams.audio[0], opaque=True)
+    stream = target.add_stream_from_template(track := _chosen(source), opaque=True)
 
     def packets() -> Iterator[Any]:
-        for packet in source.demux(audio=0):
+        for packet in source.demux(track):
             if packet.dts is not None:
                 packet.stream = stream
                 yield packet
 
     return packets()
+
+
+def _chosen(source: InputContainer) -> Any:
+    """The first track that is marked as the default, or else the first."""
+    return min(source.streams.audio, key=lambda track: Disposition.default not in track.disposition, default=None)
 
 
 def _copy(source: InputContainer, start: Fraction | int, seconds: Fraction, target: OutputContainer) -> bool:
@@ -133,10 +139,10 @@ def _copy(source: InputContainer, start: Fraction | int, seconds: Fraction, targ
 
 def _decoded(opener: Opener) -> Iterator[av.AudioFrame]:
     with opener() as source:
-        if not source.streams.audio or source.streams.audio[0].codec_context is None:
+        if (track := _chosen(source)) is None or track.codec_context is None:
             raise ValueError("there is no sound track in a known codec")
         try:
-            yield from source.decode(audio=0)
+            yield from source.decode(track)
         except av.FFmpegError as failure:  # or a reader would blame the video track
             raise ValueError(failure.strerror) from failure
 

@@ -30,11 +30,13 @@ def can_copy(video: VideoReader) -> bool:
         if "mp4" not in source.format.name:  # others may lack decoding times, or store the codec's settings otherwise
             return False
         stream = source.streams.video[0]
-        codec, first = stream.codec_context, next(source.decode(stream))
+        codec = stream.codec_context
         colours = (codec.colorspace, codec.color_primaries, codec.color_trc, codec.color_range)
-        if (codec.name, codec.pix_fmt, colours) != ("h264", H264.pixels, (BT709, BT709, BT709, ColorRange.MPEG)):
+        if (codec.name, colours) != ("h264", (BT709, BT709, BT709, ColorRange.MPEG)):
             return False
-        if video.turned or first.interlaced_frame or (first.width, first.height) != (video.width, video.height):
+        codec.skip_frame = "NONKEY"  # only there can a stream change
+        kinds = {(key.width, key.height, key.format.name, key.interlaced_frame) for key in source.decode(stream)}
+        if video.turned or kinds != {(video.width, video.height, H264.pixels, False)}:
             return False
     times = [(_number(video, packet, packet.pts), _number(video, packet, packet.dts)) for packet in _packets(video)]
     shown, decoded = zip(*times, strict=True)

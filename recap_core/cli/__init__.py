@@ -3,6 +3,7 @@
 import argparse
 import io
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -28,7 +29,9 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:  # the process is ours, so a polite kill may clean up as Ctrl-C does
+        argv = sys.argv[1:]
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name in any script must not crash a pipe that is not UTF-8
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")

@@ -9,6 +9,7 @@ from ..chain.source import Result, Source
 from ..chain.splice import read_tags
 from ..errors import RecapError
 from ..novelty.flow_spec import FlowSpec
+from ..video.formats import even
 from ..video.reader import VideoReader
 from . import basics
 from .outputs import add_overwrite_option, check_outputs
@@ -19,7 +20,7 @@ FLOW = FlowSpec("dis")
 
 def rate(text: str) -> Fraction | float:
     try:
-        return Fraction(text) if "/" in text else float(text)
+        return Fraction(text).limit_denominator(10**6) if "/" in text else float(text)
     except ZeroDivisionError as error:
         raise ValueError(text) from error
 
@@ -68,13 +69,14 @@ def run(args: argparse.Namespace) -> None:
             on_frames=lambda _: bar.update(),
             overwrite=args.overwrite,
         )
-    print(f"{path}: {result.frame_count} frames of {result.width}x{result.height} at {float(result.fps):g} fps.")
+    width, height = (even(side) if suffix else side for side in (result.width, result.height))
+    print(f"{path}: {result.frame_count} frames of {width}x{height} at {float(result.fps):g} fps.")
 
 
 def _prepare(args: argparse.Namespace, video: VideoReader | None) -> tuple[Source, Result]:
     if video and not args.upscale_model:
         source = Source.of_video(video)
-        if (result := Result.of(source, args.fps, args.scale or 1)).fps == source.fps:
+        if (result := Result.of(source, args.fps, basics.given_or(args.scale, 1))).fps == source.fps:
             return source, result
     from .export_models import prepare  # only now is torch needed
 

@@ -12,6 +12,7 @@ from ..job.load import load_decoder, load_flow
 from ..novelty.flow_spec import FlowSpec
 from ..runs import Run
 from ..video.reader import VideoReader
+from .basics import given_or
 
 
 def prepare(args: argparse.Namespace, video: VideoReader | None, flow: FlowSpec) -> tuple[Source, Result]:
@@ -19,7 +20,7 @@ def prepare(args: argparse.Namespace, video: VideoReader | None, flow: FlowSpec)
     device = pick_device(args.device)
     source = Source.of_video(video) if video else _decoded_run(args)
     upscaler = load_upscaler(args.upscale_model, device) if args.upscale_model else None
-    result = Result.of(source, args.fps, args.scale or (upscaler.scale if upscaler else 1))
+    result = Result.of(source, args.fps, given_or(args.scale, upscaler.scale if upscaler else 1))
     interpolator = None if result.fps == source.fps else FlowInterpolation(load_flow(flow, device), device)
     return enhanced(source, result, upscaler, interpolator), result
 

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_direction_options(parser)
     options.add_video_options(parser)
     add = parser.add_argument_group("results").add_argument
-    add("--output", type=path, metavar="FILE.mp4", help="default: recap.mp4, numbered if that is taken")
+    add("--output", type=path, metavar="FILE.mp4", help="default: recap.mp4 or helios.mp4, numbered if taken")
     add("--save-latents", type=path, metavar="FILE.latent", help="ComfyUI's Load Latent opens it")
     add("--save-trace", type=path, metavar="FILE", help="what the bank admitted and evicted")
     add("--save-run", type=path, metavar="NAME.run", help="keep the run, for --continue or --carry-bank")

@@ -28,8 +28,10 @@ class Display:
         codec = stream.codec_context
         self._tags = codec.colorspace, codec.color_range
         self._frames_are_tagged = codec.name not in ("vp8", "vp9")  # their decoders overwrite the container's tags
+        stated = codec.color_primaries, codec.color_trc  # by the container; a decoder may blank them
         self.first = first = next(frames)
-        self._grade = Grade.of(codec.color_primaries, codec.color_trc)
+        decoded = codec.color_primaries, codec.color_trc
+        self._grade = Grade.of(*(old if new == UNTAGGED else new for old, new in zip(stated, decoded, strict=True)))
         self._pixel_aspect = stream.sample_aspect_ratio or 1  # DVDs and camcorders store pixels that are not square
         self._size = max(1, round(first.width * self._pixel_aspect)), first.height
         matrix = first.side_data.get("DISPLAYMATRIX")
@@ -63,6 +65,8 @@ class Display:
     def _tag(self, frame: av.VideoFrame) -> None:
         if not self._frames_are_tagged:
             frame.colorspace, frame.color_range = self._tags
+        if frame.colorspace == UNTAGGED:
+            frame.colorspace = self._tags[0]
         if frame.colorspace == UNTAGGED:
             frame.colorspace = BT709 if self.first.height >= HD_HEIGHT else BT601
 

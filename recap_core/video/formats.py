@@ -88,7 +88,7 @@ class Encoder:
         stream = container.add_stream(form.codec, rate=fps, options={"g": str(round(2 * fps)), **form.options})
         assert isinstance(stream, av.VideoStream)
         codec = stream.codec_context
-        codec.width, codec.height, codec.pix_fmt = width + width % 2, height + height % 2, form.pixels
+        codec.width, codec.height, codec.pix_fmt = even(width), even(height), form.pixels
         codec.colorspace = codec.color_primaries = codec.color_trc = BT709
         codec.color_range = ColorRange.MPEG
         if form.tag:
@@ -123,15 +123,20 @@ class Encoder:
         """Filters, because ProRes takes its colour tags from each frame, which older PyAV cannot set."""
         graph, codec = Graph(), self._stream.codec_context
         flags = "bilinear" if (model.width, model.height) == (codec.width, codec.height) else "bicubic"
-        colours = "in_color_matrix=bt709:out_color_matrix=bt709:out_range=tv"
+        colours = "in_color_matrix=bt709:out_color_matrix=bt709:out_range=tv:out_chroma_loc=left"
         graph.link_nodes(
             graph.add_buffer(width=model.width, height=model.height, format=model.format, time_base=model.time_base),
             graph.add("scale", f"{codec.width}:{codec.height}:{colours}:flags={flags}"),
+            graph.add("sidedata", "mode=delete"),  # such as captions, which a repeated frame would garble
             graph.add("format", self._form.pixels),
             graph.add("setparams", "colorspace=bt709:color_primaries=bt709:color_trc=bt709:range=tv"),
             graph.add("buffersink"),
         ).configure()
         return graph
+
+
+def even(side: int) -> int:
+    return side + side % 2
 
 
 def to_bytes(frame: np.ndarray) -> np.ndarray:
