@@ -27,7 +27,7 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss)
 
 
 class Job(NamedTuple):
-    node: dict[str, Any] | None  # Export Video's inputs; None is a chain
+    node: dict[str, Any]  # Export Video's inputs, or a chain's `piece`
     command: str | None
     ffmpeg: str
 
@@ -45,7 +45,8 @@ JOBS = {
     "png": Job({"format": "png"}, "--format png", "%06d.png"),
     "24 fps": Job({"fps": 24}, "--fps 24", f"-vf minterpolate=24 {X264} out.mp4"),
     "twice the size": Job({"scale": 2}, "--scale 2", f"-vf scale=2*iw:2*ih {X264} out.mp4"),
-    "a chain that inverts": Job(None, None, f"-vf negate {X264} out.mp4"),
+    "a chain that inverts": Job({"piece": 81}, None, f"-vf negate {X264} out.mp4"),
+    "the same in short pieces": Job({"piece": 4}, None, f"-vf negate {X264} out.mp4"),
 }
 
 
@@ -77,14 +78,19 @@ def of_command(words: str, folder: Path) -> Cost:
         )
 
 
-def of_node(server: Server, video: str, inputs: dict[str, Any] | None) -> Cost:
+def of_node(server: Server, video: str, inputs: dict[str, Any]) -> Cost:
     graph = {"load": server.node("LoadVideo", file=video), "music": server.node("LoadAudio", audio="music.wav")}
-    if inputs is None:
-        graph["frames"] = server.node("RecapVideoFrames", video=["load", 0])
+    source = ["load", 0]
+    if "piece" in inputs:
+        graph["frames"] = server.node("RecapVideoFrames", video=source, **inputs)
         graph["invert"] = server.node("ImageInvert", image=["frames", 0])
         graph["add"] = server.node("RecapAppendFrames", images=["invert", 0])
-    source = ["add" if inputs is None else "load", 0]
-    graph["export"] = server.node("RecapUpscaleInterpolate", video=source, filename_prefix="out", **inputs or {})
+        source, inputs = ["add", 0], {}
+    graph["export"] = server.node("RecapUpscaleInterpolate", video=source, filename_prefix="out", **inputs)
+    return of_graph(server, graph)
+
+
+def of_graph(server: Server, graph: dict[str, Any]) -> Cost:
     process = psutil.Process(server.process.pid)
     Path(f"/proc/{process.pid}/clear_refs").write_text("5")  # forget the peak so far
     before = sum(process.cpu_times()[:2])

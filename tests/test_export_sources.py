@@ -65,7 +65,7 @@ def test_prores_that_is_tagged_only_in_its_container_reads_as_if_its_frames_were
 @pytest.mark.parametrize("fps", [None, 24])
 def test_colour_stays_in_its_place(tmp_path, site, offset, fps):
     """A red spot at (32, 32), sampled where each kind of file has its chroma. An untagged one has it on the left."""
-    if (fps or site != "left") and int(av.__version__.partition(".")[0]) < 17:
+    if (fps or site != "left") and int(av.__version__.partition(".")[0]) < 19:
         pytest.skip("this PyAV's FFmpeg passes over where a file has its chroma")
     x, y = (2 * np.arange(32) + shift - 32 for shift in offset)
     spot = (128 + 60 * np.exp(-(x**2 + y[:, None] ** 2) / 72)).round().astype(np.uint8)
