@@ -6,7 +6,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from .errors import RecapError
+from .errors import RecapError, check_choice
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -30,6 +30,13 @@ def pick_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.bfloat16
     return torch.float16
+
+
+def device_and_dtype(device: str | None, dtype: str | None) -> tuple[torch.device, torch.dtype]:
+    if dtype is not None:
+        check_choice("precision", dtype, DTYPES)
+    found = pick_device(device)
+    return found, DTYPES[dtype] if dtype else pick_dtype(found)
 
 
 def total_ram() -> int:

@@ -11,10 +11,9 @@ from ..bench.comparisons import ram_growth
 from ..bench.report import BLOCKS_PER_MINUTE, measure
 from ..bench.timing import Stopwatch
 from ..bench.workload import Workload
-from ..devices import device_name, peak_ram
+from ..devices import device_and_dtype, device_name, peak_ram
 from ..errors import check_range
 from ..geometry import Grid
-from ..job.load import device_and_dtype
 from ..model.backends import CHOICES, choose_backend
 from ..model.skeleton import WanShape
 from ..paths import write_json

@@ -7,9 +7,10 @@ from pathlib import Path
 import torch
 
 from ..bench.checkup import check_run, describe_machine
+from ..devices import device_and_dtype
 from ..errors import RecapError
 from ..job.build import build_request
-from ..job.load import device_and_dtype, embed_texts, load_models
+from ..job.load import embed_texts, load_models
 from ..model.text import read_prompts
 from ..paths import atomic
 from ..request import Prompt

@@ -10,9 +10,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from ..devices import DTYPES, pick_device, pick_dtype, release_memory
+from ..devices import device_and_dtype, release_memory
 from ..dino import load_dino
-from ..errors import RecapError, check_choice
+from ..errors import RecapError
 from ..files import read_tensors
 from ..helios.blocks import HeliosModels
 from ..helios.model import Helios, fetch_helios, own_text_encoder, require_diffusers
@@ -34,13 +34,6 @@ from ..vae.stream import Decoder, build_decoder, check_vae
 from ..vae.wan import WanEncoder
 
 log = logging.getLogger(__name__)
-
-
-def device_and_dtype(device: str | None, dtype: str | None) -> tuple[torch.device, torch.dtype]:
-    if dtype is not None:
-        check_choice("precision", dtype, DTYPES)
-    found = pick_device(device)
-    return found, DTYPES[dtype] if dtype else pick_dtype(found)
 
 
 def check_files(spec: ModelSpec, *, vae: bool = True) -> None:
