@@ -1,11 +1,14 @@
 """The further steps that the templates' notes suggest."""
 
+import shutil
+
 import av
 import numpy as np
 import pytest
 
 from recap_core.video.reader import VideoReader
 from tests.browser.test_templates import saved_videos
+from tests.host.test_chain import interpolators  # noqa: F401
 from tests.numbered_videos import beep, foreign, numbered
 
 pytestmark = pytest.mark.host
@@ -65,6 +68,18 @@ def test_music_is_added(editor):
     with av.open(path) as file:
         assert file.streams.video[0].average_rate == 24
     assert beep(path) == pytest.approx(0.5, abs=0.03)
+
+
+def test_an_interpolation_model_takes_the_place_of_the_flow(editor, interpolators):  # noqa: F811
+    if not (folder := editor.server.base / "models" / interpolators.name).exists():
+        shutil.copytree(interpolators, folder)
+    editor.open_template("Upscale and interpolate", "RIFE")
+    by_flow = result(editor)
+    editor.do("add", "FrameInterpolationModelLoader", [0, 900])
+    editor.do("set", "FrameInterpolationModelLoader", {"model_name": "rife.safetensors"})
+    editor.do("wire", EXPORT, {"interp_model": "FrameInterpolationModelLoader"})
+    by_model = result(editor)
+    assert np.array_equal(by_model[0], by_flow[0]) and np.abs(by_model - by_flow).max() > 10
 
 
 def test_longlive_2_runs_in_fp8(editor):

@@ -229,15 +229,16 @@ def interpolators(server):
         pytest.skip("this ComfyUI has no interpolation models")
     paths = [server.file(f"models/frame_interpolation/{name}.safetensors") for name in ("rife", "film")]
     subprocess.run([sys.executable, "-c", SEEDED_INTERPOLATOR, *paths], cwd=HOST, check=True)
-    ours(server.file("input/moving.mp4"), to_frames(torch.stack([scene(time / 3)[:64, :72] for time in range(3)])))
+    return paths[0].parent
 
 
 @pytest.mark.usefixtures("interpolators")
 @pytest.mark.parametrize("name", ["rife", "film"])
 def test_models_interpolate_at_24_fps_as_the_hosts_own_node_does_at_48(server, source, name):
+    ours(server.file(f"input/{name}.mp4"), to_frames(torch.stack([scene(time / 3)[:64, :72] for time in range(3)])))
     graph = between(
         server,
-        change(source, "load", file="moving.mp4"),
+        change(source, "load", file=f"{name}.mp4"),
         "FrameInterpolate",
         {"piece": 2},
         interp_model=["interp", 0],
