@@ -55,7 +55,7 @@ def test_a_ball_from_the_first_of_four_scenes_returns_in_the_last(rule):
 
 
 @only_measured
-@pytest.mark.parametrize(("rule", "size"), [("flow", 0.5), ("unseen", 0.5), ("unseen", 0.25)])
+@pytest.mark.parametrize(("rule", "size"), [("flow", 0.5), ("flow", 1), ("unseen", 0.5), ("unseen", 0.25)])
 @pytest.mark.parametrize(("enters", "shares"), [(False, True), (False, False), (True, False)])
 def test_the_figures_to_compare_with(enters, shares, rule, size, monkeypatch):
     """A ball that is there from the first frame scores less than one that enters, and so needs its share more."""
