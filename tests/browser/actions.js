@@ -109,7 +109,9 @@ window.actions = {
   },
 
   /** Have every node that shows a file show `name`.mp4 or `name`.png from the input folder, as a run of it would. */
-  showEverywhere(name, outputs) {
+  async showEverywhere(name, outputs) {
+    // The editor passes over a change of file while a node's last preview is loading.
+    while (app.graph.nodes.some((node) => node.isLoading)) await new Promise((resolve) => setTimeout(resolve, 50));
     const files = [{ filename: `${name}.mp4`, subfolder: "", type: "input" }];
     for (const [node, output] of Object.entries(outputs)) {
       for (const key of ["recap_video", "images"].filter((key) => output[key])) output[key] = files;

@@ -83,5 +83,11 @@ class Editor:
         """Drag a file from the desktop onto an empty part of the canvas."""
         session = self.page.context.new_cdp_session(self.page)
         drag = {"x": 90, "y": 400, "data": {"items": [], "files": [str(path)], "dragOperationsMask": 1}}
-        for step in ("dragEnter", "dragOver", "drop"):
-            session.send("Input.dispatchDragEvent", {"type": step, **drag})
+        self.page.evaluate("window.dropped = false, document.addEventListener('drop', () => (dropped = true), true)")
+        for _ in range(5):  # on a busy machine, Chromium now and then loses such a drag before the page sees it
+            for step in ("dragEnter", "dragOver", "dragOver", "drop"):
+                session.send("Input.dispatchDragEvent", {"type": step, **drag})
+            self.page.wait_for_timeout(1000)
+            if self.page.evaluate("dropped"):
+                return
+        raise AssertionError("the page never saw the drop")
