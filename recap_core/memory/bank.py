@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..novelty.shares import survivors
+from ..novelty.shares import bank_room, survivors
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Bank:
     @classmethod
     def of_frames(cls, latent_frames: float, tokens: int) -> "Bank":
         """A bank with as many patches as that many latent frames of `tokens` patches each."""
-        return cls(max(1, round(latent_frames * tokens)))
+        return cls(bank_room(latent_frames, tokens))
 
     def new_scene(self, first_patch: int) -> None:
         self._scenes.append(first_patch)

@@ -4,6 +4,11 @@ import torch
 from torch import Tensor
 
 
+def bank_room(latent_frames: float, tokens: int) -> int:
+    """The patches in a bank of that many latent frames' worth, of `tokens` patches each."""
+    return max(1, round(latent_frames * tokens))
+
+
 def survivors(scores: Tensor, scenes: Tensor, begun: int, room: int) -> Tensor:
     """The indices of the `room` patches that stay, best first. Of equal scores, the earlier wins.
 

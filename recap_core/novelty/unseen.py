@@ -13,7 +13,7 @@ from ..files import check_tensor
 from ..geometry import PATCH
 from .light import Light, flickers
 from .rule import Scorer, State, last_of_each
-from .shares import survivors
+from .shares import bank_room, survivors
 from .windows import SIDE, nearest, shrink, windows
 
 ALIKE = 0.03  # closer than this, as a root mean square of colours in 0..1, two patches are the same
@@ -67,7 +67,7 @@ class UnseenScorer(Scorer):
         state = {name: part.to(last_frame.device) for name, part in state.items()}
         self._sink, self._light, self._previous = state["sink"], Light(state["light"]), shrink(last_frame[None])
         self._held, self._scores, self._strangeness = state["held"], state["scores"], state["strangeness"]
-        self._scenes, room = state["scenes"], self._room(len(windows(self._previous[0], SIDE)))
+        self._scenes, room = state["scenes"], bank_room(self._bank_frames, len(windows(self._previous[0], SIDE)))
         check_tensor(self._sink, torch.uint8, *self._previous.shape[1:])
         check_tensor(self._light.mix, torch.float32, 4, 3)
         check_tensor(self._held, torch.half, room, SIDE * SIDE, 3)
@@ -75,9 +75,6 @@ class UnseenScorer(Scorer):
             check_tensor(column, torch.int32 if column is self._scenes else torch.float32, room)
         if self._begun < 1:
             raise ValueError("no scene has begun")
-
-    def _room(self, tokens: int) -> int:
-        return max(1, round(self._bank_frames * tokens))
 
     def _score(self, frame: Tensor, sink: Tensor) -> Tensor:
         patches = self._light.undo(windows(frame, SIDE))
@@ -98,7 +95,7 @@ class UnseenScorer(Scorer):
     def _take_as_sink(self, frame: Tensor) -> Tensor:
         patches = windows(frame, SIDE)
         if not len(self._held):
-            self._scores = self._strangeness = frame.new_zeros(self._room(len(patches)))
+            self._scores = self._strangeness = frame.new_zeros(bank_room(self._bank_frames, len(patches)))
             self._held = frame.new_zeros(len(self._scores), *patches.shape[1:], dtype=torch.half)
             self._scenes = torch.zeros_like(self._scores, dtype=torch.int32)
         else:  # a new scene: what is held stays known, however it compares with the new sink
