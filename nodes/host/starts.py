@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...recap_core.chain.images import check_numbers
 from ...recap_core.job.build import Start
 from ...recap_core.presets import Backbone
 from ...recap_core.runs import Run
+from ...recap_core.video.formats import to_bytes
 from ...recap_core.video.reader import VideoReader
 from .videos import read_video
 
@@ -61,11 +61,10 @@ class HostFrames:
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for number, image in enumerate(self.images):
-            check_numbers(image)
             if image.shape[2:] == (1,):  # grey
                 image = image.expand(-1, -1, 3)
             if self.alpha is not None:
                 alphas = self.alpha.reshape(-1, 1, 1, *self.alpha.shape[-2:])
                 alpha = torch.nn.functional.interpolate(alphas[number % len(alphas)], image.shape[:2], mode="bilinear")
                 image = torch.cat([image[..., :3], alpha[0, 0, :, :, None].to(image)], dim=-1)
-            yield image.mul(255).round().clamp(0, 255).byte().cpu().numpy()
+            yield to_bytes(image.detach().float().cpu().numpy())

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..errors import RecapError
-from ..video.formats import NOT_A_NUMBER, to_bytes
+from ..video.formats import to_bytes
 from ..video.reader import VideoReader
 
 BYTES_PER_PIXEL = 12
@@ -64,12 +64,6 @@ class FrameRange:
     @property
     def whole(self) -> range:
         return range(-self.lead, self.count)
-
-
-def check_numbers(image: Tensor) -> None:
-    """NaN would turn into black."""
-    if image.sum(dtype=torch.float32).isnan():
-        raise RecapError(NOT_A_NUMBER)
 
 
 def to_frames(images: Tensor) -> np.ndarray:

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..errors import RecapError
 from ..runs import Run
 from ..vae.stream import Decoder, DecoderStream
-from .images import check_numbers
+from ..video.formats import check_numbers
 from .rates import Interpolator, retimed
 from .source import Result, Source
 from .upscale import Upscaler, resized, upscaled
@@ -63,9 +63,9 @@ def enhanced(source: Source, result: Result, upscaler: Upscaler | None, interpol
 
 
 def _checked(frames: Iterable[Tensor]) -> Iterator[Tensor]:
-    for frame in frames:
-        check_numbers(frame)
-        yield frame.float()
+    for frame in map(Tensor.float, frames):
+        check_numbers(frame.numpy())
+        yield frame
 
 
 def _floats(frame: Tensor) -> Tensor:

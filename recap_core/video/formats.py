@@ -22,7 +22,6 @@ LUMA = np.array([0.2126, 0.7152, 0.0722])
 TO_YUV = np.stack([219 * LUMA, 112 * ([0, 0, 1] - LUMA) / (1 - LUMA[2]), 112 * ([1, 0, 0] - LUMA) / (1 - LUMA[0])])
 BLACK = np.array([[16], [128], [128]])
 STRIP = 32  # lines, which stay in the CPU's cache
-NOT_A_NUMBER = "A frame holds NaN. The model that made it overflowed or is damaged: run it in float32."
 
 Frame = np.ndarray | av.VideoFrame
 """`[height, width, 3]` RGB, of bytes or of floats in 0..1, or a decoded frame that is in limited-range BT.709."""
@@ -139,15 +138,20 @@ def even(side: int) -> int:
     return side + side % 2
 
 
+def check_numbers(pixels: np.ndarray) -> None:
+    """NaN would turn into black."""
+    if np.isnan(pixels.sum()):
+        raise RecapError("A frame holds NaN. The model that made it overflowed or is damaged: run it in float32.")
+
+
 def to_bytes(frame: np.ndarray) -> np.ndarray:
-    """Floats are rounded, and refused if they hold NaN, which would turn into black."""
+    """Floats are checked and rounded."""
     if frame.dtype == np.uint8:
         return frame
     rounded = np.empty(frame.shape, np.uint8)
     for top in range(0, len(frame), STRIP):
         levels = frame[top : top + STRIP] * np.float32(255)
-        if np.isnan(levels.max()):
-            raise RecapError(NOT_A_NUMBER)
+        check_numbers(levels)
         np.rint(levels.clip(0, 255, out=levels), out=rounded[top : top + STRIP], casting="unsafe")
     return rounded
 
