@@ -6,7 +6,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from .errors import RecapError, check_choice
+from .errors import RecapError
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -33,8 +33,6 @@ def pick_dtype(device: torch.device) -> torch.dtype:
 
 
 def device_and_dtype(device: str | None, dtype: str | None) -> tuple[torch.device, torch.dtype]:
-    if dtype is not None:
-        check_choice("precision", dtype, DTYPES)
     found = pick_device(device)
     return found, DTYPES[dtype] if dtype else pick_dtype(found)
 

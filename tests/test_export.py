@@ -253,6 +253,7 @@ print([main(["export", "v.mp4", *job.split()]) for job in {jobs}], "torch" in sy
         ("--fps 0", "frame rate must be between"),
         ("--fps nan", "frame rate must be between"),
         ("--fps 1/0", "invalid rate"),
+        ("--dtype half", "invalid choice"),
         ("--scale 0", "would be 0x0"),
         ("--scale 1000", "48000x32000"),
         ("--audio none.wav", "no file at none.wav"),

@@ -8,6 +8,8 @@ from ..paths import typed_path
 
 T = TypeVar("T")
 
+PRECISIONS = ("float32", "bfloat16", "float16")  # the names in `devices.DTYPES`
+
 path = typed_path  # the type of every option that names a file
 
 
@@ -18,7 +20,7 @@ def given_or(given: T | None, default: T) -> T:
 def add_device_options(parser: argparse.ArgumentParser, dtype: bool = True) -> None:
     parser.add_argument("--device", help="such as cuda:1, mps or cpu (default: the GPU, if there is one)")
     if dtype:
-        parser.add_argument("--dtype", help="float32, bfloat16 or float16 (default: 16 bits on a GPU)")
+        parser.add_argument("--dtype", choices=PRECISIONS, help="default: 16 bits on a GPU, float32 on a CPU")
 
 
 def add_flow_options(parser: argparse.ArgumentParser, default: str = FlowSpec.method) -> None:

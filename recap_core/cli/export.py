@@ -19,6 +19,7 @@ FLOW = FlowSpec("dis")
 
 
 def rate(text: str) -> Fraction | float:
+    """FFmpeg holds a rate in two 32-bit integers."""
     try:
         return Fraction(text).limit_denominator(10**6) if "/" in text else float(text)
     except ZeroDivisionError as error:
