@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import comfy.model_management
 import folder_paths
 from comfy_api.latest import io
 
@@ -20,7 +21,9 @@ def from_comfyui(message: object) -> str:
 
 
 @contextmanager
-def _paths_shortened() -> Iterator[None]:
+def _executing() -> Iterator[None]:
+    # On Python 3.15, ComfyUI keeps listing a model that the garbage collector freed, and then fails to make room.
+    comfy.model_management.cleanup_models()
     try:
         yield
     except RecapError as error:
@@ -33,13 +36,13 @@ def explained(node: type[io.ComfyNode]) -> type[io.ComfyNode]:
     class Explained(node):
         @classmethod
         def execute(cls, *values: Any, **inputs: Any) -> Any:
-            with _paths_shortened():
+            with _executing():
                 return super().execute(*values, **inputs)
 
     class ExplainedAsync(node):
         @classmethod
         async def execute(cls, *values: Any, **inputs: Any) -> Any:
-            with _paths_shortened():
+            with _executing():
                 return await super().execute(*values, **inputs)
 
     result = ExplainedAsync if inspect.iscoroutinefunction(node.execute) else Explained

@@ -51,3 +51,10 @@ def test_a_storyboard_equals_the_cores_and_a_later_pin_reuses_what_precedes_it(s
     assert golden.distance(latents(server, graph), expected) < golden.TOLERANCE
     with pytest.raises(NodeError, match="is not a time"):
         server.run(change(graph, "pin", time="soon"))
+
+
+def test_an_image_is_encoded_after_another_model_was_collected(server, graph):
+    graph = change(storyboard(server, graph), "sampler", positive=["collected", 0], seed=8)
+    graph["collected"] = server.node("ProbeCollected", text=["shot", 0])
+    (said,) = server.run(graph).outputs["sampler"]["recap_text"]
+    assert "opens a scene on its image" in said
